@@ -1,0 +1,150 @@
+// What every kernel shares: the pattern, the walk over a box, and the tally.
+// The structs mirror src/driver/kernel.rs, and the pattern src/verify/pattern.rs.
+#pragma once
+
+typedef unsigned long long u64;
+typedef unsigned int u32;
+typedef unsigned short u16;
+typedef unsigned char u8;
+
+#define INLINE static __device__ __forceinline__
+#define OUTLINE static __device__ __noinline__
+#define KERNEL extern "C" __global__ __launch_bounds__(THREADS) void
+
+enum { THREADS = 256, UNROLL = 4 };
+
+// The bytes of a box. Word `w` of row `r` is mix(key + r * words_per_row + w),
+// masked with keep[w % 4] and set[w % 4] to force constants or special floats.
+struct Paint {
+    u64 key, keep[4], set[4];
+};
+
+// What a checking kernel found. The host zeroes it before the launch.
+struct Tally {
+    u64 token, examined, sum, wrong, first_wrong, stray, first_stray, nans_changed;
+};
+
+// Sixteen bytes, little-endian.
+struct __align__(16) Chunk {
+    u64 lo, hi;
+};
+
+// Invertible, so that the host can tell whose bytes it found.
+INLINE u64 mix(u64 x) {
+    x *= 0x9e3779b97f4a7c15ull;
+    x ^= x >> 32;
+    x *= 0xd6e8feb86659fd93ull;
+    return x ^ (x >> 32);
+}
+
+// The masks of one chunk. They depend only on whether its index is odd.
+struct Masks {
+    Chunk keep, set;
+};
+
+INLINE Masks masks_of(const Paint &p, bool odd) {
+    Masks m = {{odd ? p.keep[2] : p.keep[0], odd ? p.keep[3] : p.keep[1]},
+               {odd ? p.set[2] : p.set[0], odd ? p.set[3] : p.set[1]}};
+    return m;
+}
+
+INLINE Chunk painted(u64 counter, const Masks &m) {
+    Chunk c = {(mix(counter) & m.keep.lo) | m.set.lo, (mix(counter + 1) & m.keep.hi) | m.set.hi};
+    return c;
+}
+
+// The background at a memory offset that is a multiple of 16.
+INLINE Chunk background_at(u64 key, u64 offset) {
+    Chunk c = {mix(key + offset / 8), mix(key + offset / 8 + 1)};
+    return c;
+}
+
+INLINE u64 ones(u32 bytes) { return bytes >= 8 ? ~0ull : (1ull << (8 * bytes)) - 1; }
+
+INLINE Chunk first_bytes(Chunk c, u32 n) {
+    c.lo &= ones(n);
+    c.hi &= n > 8 ? ones(n - 8) : 0;
+    return c;
+}
+
+INLINE u32 byte_of(Chunk c, u32 i) { return (u32)((i < 8 ? c.lo : c.hi) >> (8 * (i % 8))) & 0xff; }
+
+INLINE bool differ(Chunk a, Chunk b) { return ((a.lo ^ b.lo) | (a.hi ^ b.hi)) != 0; }
+
+INLINE u64 square(u32 w) { return (u64)w * w; }
+
+INLINE u64 squares(Chunk c) {
+    return square((u32)c.lo) + square((u32)(c.lo >> 32)) + square((u32)c.hi) + square((u32)(c.hi >> 32));
+}
+
+// A block's findings. Mismatches are rare, so they go straight to shared memory
+// and leave the registers to the loads.
+static __shared__ Tally found;
+
+INLINE void open_tally() {
+    if (threadIdx.x < sizeof(Tally) / 8) ((u64 *)&found)[threadIdx.x] = 0;
+    __syncthreads();
+}
+
+// Counts the `unit`-byte pieces in which two chunks differ, and keeps the lowest
+// wrong offset with the byte found there. It is stored inverted, so zero means none.
+OUTLINE void record(bool stray, Chunk got, Chunk want, u32 unit, u64 offset) {
+    u32 count = 0, first = 16, last_piece = 16;
+#pragma unroll 1
+    for (u32 i = 0; i < 16; ++i) {
+        if (byte_of(got, i) == byte_of(want, i)) continue;
+        if (first == 16) first = i;
+        const u32 piece = i & ~(unit - 1);
+        count += piece != last_piece;
+        last_piece = piece;
+    }
+    if (count == 0) return;
+    atomicAdd(stray ? &found.stray : &found.wrong, (u64)count);
+    atomicMax(stray ? &found.first_stray : &found.first_wrong, ~((offset + first) << 8 | byte_of(got, first)));
+}
+
+INLINE u64 warp_sum(u64 v) {
+    for (int step = 16; step > 0; step /= 2) v += __shfl_down_sync(~0u, v, step);
+    return v;
+}
+
+INLINE void close_tally(Tally *out, u64 token, u64 examined, u64 sum) {
+    examined = warp_sum(examined);
+    sum = warp_sum(sum);
+    if (threadIdx.x % 32 == 0 && examined != 0) {
+        atomicAdd(&found.examined, examined);
+        atomicAdd(&found.sum, sum);
+    }
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+    if (blockIdx.x == 0) out->token = token;
+    atomicAdd(&out->examined, found.examined);
+    atomicAdd(&out->sum, found.sum);
+    if ((found.wrong | found.stray | found.nans_changed) == 0) return;
+    atomicAdd(&out->wrong, found.wrong);
+    atomicMax(&out->first_wrong, found.first_wrong);
+    atomicAdd(&out->stray, found.stray);
+    atomicMax(&out->first_stray, found.first_stray);
+    atomicAdd(&out->nans_changed, found.nans_changed);
+}
+
+// Shares out `depth` slices of `height` rows of `items` items among the grid.
+// Calls visit(y, z, first, step) for items first, first + step, ... (UNROLL of
+// them, some perhaps past the row's end). `first` is odd just when threadIdx.x
+// is, and `step` is even. Short rows share a block, so that no warp idles.
+template <class Visit> INLINE void walk(u64 items, u64 height, u64 depth, u32 block, Visit visit) {
+    const u64 rows = height * depth;
+    if (items == 0 || rows == 0) return;
+    u32 shift = 1;
+    while (shift < 8 && ((u64)UNROLL << shift) < items) ++shift;
+    const u64 across = ((items - 1) / UNROLL >> shift) + 1;
+    const u64 tiles = across * (((rows - 1) >> (8 - shift)) + 1);
+    for (u64 tile = block; tile < tiles; tile += gridDim.x) {
+        const u64 band = rows == 1 ? 0 : tile / across;
+        const u64 row = (band << (8 - shift)) + (threadIdx.x >> shift);
+        if (row >= rows) continue;
+        const u64 z = depth == 1 ? 0 : row / height;
+        const u64 first = ((tile - band * across) * UNROLL << shift) + (threadIdx.x & ((1u << shift) - 1));
+        visit(row - z * height, z, first, 1u << shift);
+    }
+}

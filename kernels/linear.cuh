@@ -1,0 +1,157 @@
+// Filling and checking a pitched box in linear memory, and the bytes around it.
+#pragma once
+#include "common.cuh"
+
+// All sizes are in bytes. With `size` 0 only the box is touched. Otherwise `base`
+// and `size` are multiples of 16, and every other byte belongs to the background.
+struct LinearArgs {
+    u8 *base;
+    u64 size, start, width, height, depth, pitch, slice;
+    Paint paint;
+    u64 background, element;
+    Tally *tally;
+    u64 token;
+};
+
+INLINE u64 box_end(const LinearArgs &a) {
+    return a.width == 0 ? a.start : a.start + (a.depth - 1) * a.slice + (a.height - 1) * a.pitch + a.width;
+}
+
+// Calls visit(offset, from, to) for each aligned chunk whose bytes from..to lie outside the box.
+template <class Visit> INLINE void walk_background(const LinearArgs &a, Visit visit) {
+    if (a.size == 0) return;
+    const u64 end = box_end(a), used = (a.height - 1) * a.pitch + a.width;
+#pragma unroll 1
+    for (u32 gap = 0; gap < (a.width == 0 ? 2 : 4); ++gap) {
+        u64 start = 0, width = a.start, height = 1, depth = 1;
+        if (gap == 1) start = end, width = a.size - end;
+        if (gap == 2) start = a.start + a.width, width = a.pitch - a.width, height = a.height - 1, depth = a.depth;
+        if (gap == 3) start = a.start + used, width = a.slice - used, depth = a.depth - 1;
+        if (width == 0) continue;
+        // Gaps start on the last blocks, which have no part of a small box to do.
+        const u32 block = (2 * gridDim.x - 1 - blockIdx.x - gap % gridDim.x) % gridDim.x;
+        walk((width + 30) / 16, height, depth, block, [&](u64 y, u64 z, u64 first, u32 step) {
+            const u64 lo = start + z * a.slice + y * a.pitch, hi = lo + width;
+#pragma unroll 1
+            for (u32 u = 0; u < UNROLL; ++u) {
+                const u64 at = (lo & ~15ull) + 16 * (first + u * step);
+                if (at >= hi) break;
+                visit(at, at < lo ? (u32)(lo - at) : 0, hi - at < 16 ? (u32)(hi - at) : 16);
+            }
+        });
+    }
+}
+
+OUTLINE void store_bytes(u8 *to, Chunk c, u32 from, u32 end) {
+#pragma unroll 1
+    for (u32 i = from; i < end; ++i) to[i] = byte_of(c, i);
+}
+
+INLINE void store(u8 *to, Chunk c, u32 from, u32 end) {
+    if (end - from == 16 && (u64)to % 16 == 0) *(Chunk *)to = c;
+    else store_bytes(to, c, from, end);
+}
+
+KERNEL cc_fill(const LinearArgs a) {
+    const Masks masks = masks_of(a.paint, threadIdx.x & 1);
+    const u64 words = (a.width + 7) / 8;
+    walk((a.width + 15) / 16, a.height, a.depth, blockIdx.x, [&](u64 y, u64 z, u64 first, u32 step) {
+        u8 *row = a.base + a.start + z * a.slice + y * a.pitch;
+        const u64 counter = a.paint.key + (z * a.height + y) * words;
+#pragma unroll
+        for (u32 u = 0; u < UNROLL; ++u) {
+            const u64 x = 16 * (first + u * step);
+            if (x < a.width) store(row + x, painted(counter + x / 8, masks), 0, (u32)min(a.width - x, 16ull));
+        }
+    });
+    walk_background(a, [&](u64 at, u32 from, u32 to) { store(a.base + at, background_at(a.background, at), from, to); });
+}
+
+OUTLINE Chunk load_bytes(const u8 *from, u32 n) {
+    Chunk c = {0, 0};
+#pragma unroll 1
+    for (u32 i = 0; i < n; ++i) {
+        if (i < 8) c.lo |= (u64)from[i] << (8 * i);
+        else c.hi |= (u64)from[i] << (8 * (i - 8));
+    }
+    return c;
+}
+
+INLINE uint4 load(const u8 *aligned) {
+    uint4 v;
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(aligned));
+    return v;
+}
+
+INLINE Chunk chunk_of(uint4 v) {
+    Chunk c = {v.x | (u64)v.y << 32, v.z | (u64)v.w << 32};
+    return c;
+}
+
+// Bytes skew..skew + 16 of two neighbouring aligned loads.
+INLINE Chunk realign(uint4 a, uint4 b, u32 skew) {
+    if (skew & 8) a = make_uint4(a.z, a.w, b.x, b.y), b.x = b.z, b.y = b.w;
+    if (skew & 4) a = make_uint4(a.y, a.z, a.w, b.x), b.x = b.y;
+    const u32 bits = 8 * (skew & 3);
+    return chunk_of(make_uint4(__funnelshift_r(a.x, a.y, bits), __funnelshift_r(a.y, a.z, bits),
+                               __funnelshift_r(a.z, a.w, bits), __funnelshift_r(a.w, b.x, bits)));
+}
+
+KERNEL cc_check(const LinearArgs a) {
+    open_tally();
+    u64 examined = 0, sum = 0;
+    const Masks masks = masks_of(a.paint, threadIdx.x & 1);
+    const u64 words = (a.width + 7) / 8;
+    // Whole chunks are loaded only from between these, so a bare box is never over-read.
+    const u8 *lowest = a.base + (a.size ? 0 : a.start), *limit = a.base + (a.size ? a.size : box_end(a));
+
+    walk((a.width + 15) / 16, a.height, a.depth, blockIdx.x, [&](u64 y, u64 z, u64 first, u32 step) {
+        const u64 x = 16 * first, row = z * a.height + y;
+        if (x >= a.width) return;
+        const u8 *from = a.base + a.start + z * a.slice + y * a.pitch + x;
+        const u64 counter = a.paint.key + row * words + 2 * first;
+        const u32 stride = 16 * step, skew = (u64)from % 16, reach = (UNROLL - 1) * stride + 16;
+        const u32 left = (u32)min(a.width - x, (u64)reach);
+        const auto judge = [&](u32 u, Chunk got, u32 n) {
+            Chunk want = painted(counter + u * stride / 8, masks);
+            if (n < 16) got = first_bytes(got, n), want = first_bytes(want, n);
+            sum += squares(got);
+            examined += n;
+            if (differ(got, want)) record(false, got, want, (u32)a.element, row * a.width + x + u * stride);
+        };
+
+        // Each fast path issues all of its loads before it looks at any.
+        uint4 near[UNROLL], far[UNROLL];
+        if (skew == 0 && left == reach) {
+#pragma unroll
+            for (u32 u = 0; u < UNROLL; ++u) near[u] = load(from + u * stride);
+#pragma unroll
+            for (u32 u = 0; u < UNROLL; ++u) judge(u, chunk_of(near[u]), 16);
+        } else if (from - skew >= lowest && from + left + 32 <= limit) {
+#pragma unroll
+            for (u32 u = 0; u < UNROLL; ++u) {
+                if (u * stride < left) near[u] = load(from - skew + u * stride), far[u] = load(from - skew + u * stride + 16);
+            }
+#pragma unroll
+            for (u32 u = 0; u < UNROLL; ++u) {
+                if (u * stride < left) judge(u, realign(near[u], far[u], skew), min(left - u * stride, 16u));
+            }
+        } else {
+#pragma unroll 1
+            for (u32 u = 0; u * stride < left; ++u) {
+                const u32 n = min(left - u * stride, 16u);
+                judge(u, load_bytes(from + u * stride, n), n);
+            }
+        }
+    });
+
+    walk_background(a, [&](u64 at, u32 from, u32 to) {
+        const Chunk all = {~0ull, ~0ull}, upto = first_bytes(all, to), before = first_bytes(all, from);
+        Chunk got = chunk_of(load(a.base + at)), want = background_at(a.background, at);
+        got.lo &= upto.lo ^ before.lo, want.lo &= upto.lo ^ before.lo;
+        got.hi &= upto.hi ^ before.hi, want.hi &= upto.hi ^ before.hi;
+        examined += to - from;
+        if (differ(got, want)) record(true, got, want, 1, at);
+    });
+    close_tally(a.tally, a.token, examined, sum);
+}

@@ -1,0 +1,102 @@
+// Reading and writing one element of any array shape, through a texture or a surface.
+#pragma once
+#include "common.cuh"
+
+enum View { VIEW_1D, VIEW_2D, VIEW_3D, VIEW_1D_LAYERED, VIEW_2D_LAYERED, VIEW_CUBEMAP, VIEW_CUBEMAP_LAYERED, VIEW_LINEAR };
+
+#define OUT4(v) "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+#define TEX(geometry, coordinates) "tex." geometry " {%0, %1, %2, %3}, [%4, " coordinates "];"
+
+INLINE uint4 tex_2d(u64 t, float x, float y) {
+    uint4 v;
+    asm volatile(TEX("2d.v4.u32.f32", "{%5, %6}") : OUT4(v) : "l"(t), "f"(x), "f"(y));
+    return v;
+}
+
+INLINE uint4 tex_3d(u64 t, float x, float y, float z) {
+    uint4 v;
+    asm volatile(TEX("3d.v4.u32.f32", "{%5, %6, %7, %7}") : OUT4(v) : "l"(t), "f"(x), "f"(y), "f"(z));
+    return v;
+}
+
+// The four channels at the centre of a texel, as the texture unit returns them.
+// Layers and cube faces count along z.
+OUTLINE uint4 sample(u64 t, u32 view, u32 width, u32 x, u32 y, u32 z) {
+    const float fx = x + 0.5f, fy = y + 0.5f;
+    uint4 v;
+    if (view == VIEW_2D) return tex_2d(t, fx, fy);
+    if (view == VIEW_3D) return tex_3d(t, fx, fy, z + 0.5f);
+    if (view == VIEW_LINEAR) {
+        asm volatile(TEX("1d.v4.u32.s32", "{%5}") : OUT4(v) : "l"(t), "r"(x));
+    } else if (view == VIEW_1D) {
+        asm volatile(TEX("1d.v4.u32.f32", "{%5}") : OUT4(v) : "l"(t), "f"(fx));
+    } else if (view == VIEW_1D_LAYERED) {
+        asm volatile(TEX("a1d.v4.u32.f32", "{%5, %6}") : OUT4(v) : "l"(t), "r"(z), "f"(fx));
+    } else if (view == VIEW_2D_LAYERED) {
+        asm volatile(TEX("a2d.v4.u32.f32", "{%5, %6, %7, %7}") : OUT4(v) : "l"(t), "r"(z), "f"(fx), "f"(fy));
+    } else {
+        // The direction that hits (x, y) of the face, in the order +x, -x, +y, -y, +z, -z.
+        const float s = 2 * fx / width - 1, r = 2 * fy / width - 1, sign = z % 2 ? -1.0f : 1.0f;
+        const u32 axis = z % 6 / 2;
+        const float dx = axis == 0 ? sign : axis == 1 ? s : sign * s;
+        const float dy = axis == 1 ? sign : -r;
+        const float dz = axis == 0 ? -sign * s : axis == 1 ? sign * r : sign;
+        if (view == VIEW_CUBEMAP) {
+            asm volatile(TEX("cube.v4.u32.f32", "{%5, %6, %7, %7}") : OUT4(v) : "l"(t), "f"(dx), "f"(dy), "f"(dz));
+        } else {
+            asm volatile(TEX("acube.v4.u32.f32", "{%5, %6, %7, %8}") : OUT4(v) : "l"(t), "r"(z / 6), "f"(dx), "f"(dy), "f"(dz));
+        }
+    }
+    return v;
+}
+
+// Undoes the widening of a half by the texture unit, NaN payload included.
+INLINE u32 narrow(u32 bits) {
+    if ((bits & 0x7fffffff) > 0x7f800000) return (bits >> 16 & 0x8000) | 0x7c00 | (bits >> 13 & 0x3ff);
+    u16 half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(__uint_as_float(bits)));
+    return half;
+}
+
+// The stored bytes of an element, from its sampled channels.
+INLINE Chunk pack(uint4 v, u32 channel_bytes, u32 element, bool is_float) {
+    Chunk c = {v.x | (u64)v.y << 32, v.z | (u64)v.w << 32};
+    if (channel_bytes == 2) {
+        if (is_float) v = make_uint4(narrow(v.x), narrow(v.y), narrow(v.z), narrow(v.w));
+        c.lo = __byte_perm(v.x, v.y, 0x5410) | (u64)__byte_perm(v.z, v.w, 0x5410) << 32;
+    } else if (channel_bytes == 1) {
+        c.lo = __byte_perm(__byte_perm(v.x, v.y, 0x40), __byte_perm(v.z, v.w, 0x40), 0x5410);
+    }
+    return first_bytes(c, element);
+}
+
+// Operands %0 to %3 hold the element, %4 is the surface, and %5 to %7 are x (in bytes), y and z.
+// A cubemap is addressed as 2D layers.
+#define BY_VIEW(ACCESS, type, data)                                                     \
+    if (view == VIEW_1D) ACCESS("1d" type, data, "{%5}");                               \
+    else if (view == VIEW_2D) ACCESS("2d" type, data, "{%5, %6}");                      \
+    else if (view == VIEW_3D) ACCESS("3d" type, data, "{%5, %6, %7, %7}");              \
+    else if (view == VIEW_1D_LAYERED) ACCESS("a1d" type, data, "{%7, %5}");             \
+    else ACCESS("a2d" type, data, "{%7, %5, %6, %6}")
+
+#define BY_SIZE(ACCESS)                                                                 \
+    if (element == 1) { BY_VIEW(ACCESS, ".b8", "{%0}"); }                               \
+    else if (element == 2) { BY_VIEW(ACCESS, ".b16", "{%0}"); }                         \
+    else if (element == 4) { BY_VIEW(ACCESS, ".b32", "{%0}"); }                         \
+    else if (element == 8) { BY_VIEW(ACCESS, ".v2.b32", "{%0, %1}"); }                  \
+    else { BY_VIEW(ACCESS, ".v4.b32", "{%0, %1, %2, %3}"); }
+
+#define SURFACE_OPERANDS : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w) : "l"(s), "r"(x * element), "r"(y), "r"(z) : "memory"
+#define LOAD(form, data, at) asm volatile("suld.b." form ".zero " data ", [%4, " at "];" SURFACE_OPERANDS)
+#define STORE(form, data, at) asm volatile("sust.b." form ".zero [%4, " at "], " data ";" SURFACE_OPERANDS)
+
+OUTLINE Chunk surface_load(u64 s, u32 view, u32 element, u32 x, u32 y, u32 z) {
+    uint4 v = make_uint4(0, 0, 0, 0);
+    BY_SIZE(LOAD)
+    return pack(v, 4, element, false);
+}
+
+OUTLINE void surface_store(u64 s, u32 view, u32 element, u32 x, u32 y, u32 z, Chunk c) {
+    uint4 v = make_uint4((u32)c.lo, (u32)(c.lo >> 32), (u32)c.hi, (u32)(c.hi >> 32));
+    BY_SIZE(STORE)
+}

@@ -1,0 +1,186 @@
+//! The driver's C structs and constants, as `cuda.h` lays them out on 64-bit Linux.
+//!
+//! They are declared here, not taken from a bindings crate, for two reasons. Enums stay plain
+//! integers, so a value from a newer driver is no undefined behaviour; and a user's own choice of
+//! CUDA version and linking features is never overridden by ours. Tests compare them with two crates.
+#![allow(missing_docs)]
+
+/// An opaque handle, or a device or host address.
+pub type Handle = u64;
+
+pub const MEMORY_HOST: u32 = 1;
+pub const MEMORY_DEVICE: u32 = 2;
+pub const MEMORY_ARRAY: u32 = 3;
+pub const MEMORY_UNIFIED: u32 = 4;
+
+pub const ARRAY_LAYERED: u32 = 1;
+pub const ARRAY_SURFACE: u32 = 2;
+pub const ARRAY_CUBEMAP: u32 = 4;
+
+pub const RESOURCE_ARRAY: u32 = 0;
+pub const RESOURCE_LINEAR: u32 = 2;
+pub const RESOURCE_PITCH_2D: u32 = 3;
+
+pub const ADDRESS_CLAMP: u32 = 1;
+pub const TEXTURE_READ_AS_INTEGER: u32 = 1;
+pub const TEXTURE_NORMALIZED_COORDINATES: u32 = 2;
+pub const TEXTURE_SRGB: u32 = 0x10;
+
+pub const STREAM_NULL: Handle = 0;
+pub const STREAM_LEGACY: Handle = 1;
+pub const STREAM_PER_THREAD: Handle = 2;
+pub const STREAM_NON_BLOCKING: u32 = 1;
+pub const CAPTURE_THREAD_LOCAL: u32 = 1;
+pub const EVENT_DISABLE_TIMING: u32 = 2;
+
+pub const HOST_PORTABLE: u32 = 1;
+pub const ATTACH_GLOBAL: u32 = 1;
+pub const ALLOCATION_PINNED: u32 = 1;
+pub const LOCATION_DEVICE: u32 = 1;
+pub const ACCESS_READ_WRITE: u32 = 3;
+
+pub const OPERAND_POINTER: u32 = 1;
+pub const OPERAND_ARRAY: u32 = 2;
+pub const ACCESS_IN_STREAM_ORDER: u32 = 1;
+
+pub const COMPUTE_MODE_PROHIBITED: i32 = 2;
+pub const COMPUTE_MODE_EXCLUSIVE_PROCESS: i32 = 3;
+
+/// `CUarray_format`. Each normalised kind has three consecutive codes, for 1, 2 and 4 channels.
+pub mod format {
+    pub const U8: u32 = 0x01;
+    pub const U16: u32 = 0x02;
+    pub const U32: u32 = 0x03;
+    pub const I8: u32 = 0x08;
+    pub const I16: u32 = 0x09;
+    pub const I32: u32 = 0x0a;
+    pub const F16: u32 = 0x10;
+    pub const F32: u32 = 0x20;
+    pub const UNORM_10_10_10_2: u32 = 0x50;
+    pub const BC1: u32 = 0x91;
+    pub const BC1_SRGB: u32 = 0x92;
+    pub const BC2: u32 = 0x93;
+    pub const BC2_SRGB: u32 = 0x94;
+    pub const BC3: u32 = 0x95;
+    pub const BC3_SRGB: u32 = 0x96;
+    pub const BC4: u32 = 0x97;
+    pub const BC4_SNORM: u32 = 0x98;
+    pub const BC5: u32 = 0x99;
+    pub const BC5_SNORM: u32 = 0x9a;
+    pub const BC6H: u32 = 0x9b;
+    pub const BC6H_SIGNED: u32 = 0x9c;
+    pub const BC7: u32 = 0x9d;
+    pub const BC7_SRGB: u32 = 0x9e;
+    pub const UNORM8: u32 = 0xc0;
+    pub const UNORM16: u32 = 0xc3;
+    pub const SNORM8: u32 = 0xc6;
+    pub const SNORM16: u32 = 0xc9;
+}
+
+/// `CUdevice_attribute`. A limit with several dimensions lists its attributes in `cuda.h`'s order.
+pub mod attribute {
+    pub const MAX_PITCH: u32 = 11;
+    pub const TEXTURE_ALIGNMENT: u32 = 14;
+    pub const MULTIPROCESSORS: u32 = 16;
+    pub const COMPUTE_MODE: u32 = 20;
+    pub const TEXTURE_PITCH_ALIGNMENT: u32 = 51;
+    pub const COMPUTE_CAPABILITY: [u32; 2] = [75, 76];
+    pub const MANAGED_MEMORY: u32 = 83;
+    pub const HOST_REGISTER: u32 = 99;
+    pub const VIRTUAL_MEMORY: u32 = 102;
+    pub const MEMORY_POOLS: u32 = 115;
+
+    pub const TEXTURE_1D: [u32; 1] = [21];
+    pub const TEXTURE_2D: [u32; 2] = [22, 23];
+    pub const TEXTURE_3D: [u32; 3] = [24, 25, 26];
+    pub const TEXTURE_3D_ALTERNATE: [u32; 3] = [47, 48, 49];
+    pub const TEXTURE_1D_LAYERED: [u32; 2] = [42, 43];
+    pub const TEXTURE_2D_LAYERED: [u32; 3] = [27, 28, 29];
+    pub const TEXTURE_CUBEMAP: [u32; 1] = [52];
+    pub const TEXTURE_CUBEMAP_LAYERED: [u32; 2] = [53, 54];
+    pub const TEXTURE_1D_MIPMAPPED: [u32; 1] = [77];
+    pub const TEXTURE_2D_MIPMAPPED: [u32; 2] = [73, 74];
+    pub const TEXTURE_1D_LINEAR: [u32; 1] = [69];
+    /// Width, height and pitch.
+    pub const TEXTURE_2D_LINEAR: [u32; 3] = [70, 71, 72];
+
+    pub const SURFACE_1D: [u32; 1] = [55];
+    pub const SURFACE_2D: [u32; 2] = [56, 57];
+    pub const SURFACE_3D: [u32; 3] = [58, 59, 60];
+    pub const SURFACE_1D_LAYERED: [u32; 2] = [61, 62];
+    pub const SURFACE_2D_LAYERED: [u32; 3] = [63, 64, 65];
+    pub const SURFACE_CUBEMAP: [u32; 1] = [66];
+    pub const SURFACE_CUBEMAP_LAYERED: [u32; 2] = [67, 68];
+}
+
+/// Declares C structs whose default is all zeros.
+macro_rules! c_structs {
+    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Zeroable)]
+        pub struct $name { $(pub $field: $type),* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                bytemuck::Zeroable::zeroed()
+            }
+        }
+    )*};
+}
+pub(super) use c_structs;
+
+c_structs! {
+    /// The `src` or `dst` fields of `CUDA_MEMCPY2D`.
+    Side2D { x_bytes: u64, y: u64, memory_type: u32, host: Handle, device: Handle, array: Handle, pitch: u64 }
+
+    /// `CUDA_MEMCPY2D`.
+    Memcpy2D { src: Side2D, dst: Side2D, width_bytes: u64, height: u64 }
+
+    /// The `src` or `dst` fields of `CUDA_MEMCPY3D`. `context` is reserved, and null, outside a peer copy.
+    Side3D {
+        x_bytes: u64, y: u64, z: u64, lod: u64, memory_type: u32,
+        host: Handle, device: Handle, array: Handle, context: Handle, pitch: u64, height: u64,
+    }
+
+    /// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`, which share a layout.
+    Memcpy3D { src: Side3D, dst: Side3D, width_bytes: u64, height: u64, depth: u64 }
+
+    /// `CUmemcpy3DOperand`. For a pointer, `fields` holds the row length in elements, the layer
+    /// height and a location hint; for an array, the x, y and z offsets in elements.
+    BatchOperand { kind: u32, handle: Handle, fields: [u64; 3] }
+
+    /// `CUDA_MEMCPY3D_BATCH_OP`.
+    BatchOp { src: BatchOperand, dst: BatchOperand, extent: [u64; 3], access_order: u32, flags: u32 }
+
+    /// `CUmemLocation`.
+    Location { kind: u32, id: i32 }
+
+    /// `CUmemcpyAttributes`.
+    BatchAttributes { access_order: u32, src_hint: Location, dst_hint: Location, flags: u32 }
+
+    /// `CUDA_ARRAY3D_DESCRIPTOR`.
+    ArrayDescriptor { width: u64, height: u64, depth: u64, format: u32, channels: u32, flags: u32 }
+
+    /// `CUDA_RESOURCE_DESC`, with its union laid out as the `pitch2D` member. An array uses
+    /// `handle` alone, and linear memory keeps its size in bytes in `width`.
+    ResourceDescriptor {
+        kind: u32, handle: Handle, format: u32, channels: u32,
+        width: u64, height: u64, pitch: u64, reserved: [u64; 11], flags: u32,
+    }
+
+    /// `CUDA_TEXTURE_DESC`.
+    TextureDescriptor {
+        address_mode: [u32; 3], filter_mode: u32, flags: u32, max_anisotropy: u32, mipmap_filter_mode: u32,
+        mipmap_bias: f32, mipmap_clamp: [f32; 2], border_color: [f32; 4], reserved: [i32; 12],
+    }
+
+    /// `CUDA_MEMSET_NODE_PARAMS`.
+    MemsetParams { dst: Handle, pitch: u64, value: u32, element_size: u32, width: u64, height: u64 }
+
+    /// `CUmemAllocationProp`.
+    AllocationProperties { kind: u32, handle_types: u32, location: Location, win32: Handle, flags: [u8; 8] }
+
+    /// `CUmemAccessDesc`.
+    AccessDescriptor { location: Location, flags: u32 }
+}

@@ -1,0 +1,105 @@
+//! A driver call as a value, and the trait of whatever can carry one out.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_char, c_void};
+
+use super::Status;
+use super::abi::*;
+
+macro_rules! define_calls {
+    ($($name:ident $symbol:ident($($arg:ident: $type:ty),*);)*) => {
+        /// One driver call with its raw arguments.
+        #[allow(missing_docs)]
+        #[derive(Clone, Copy, Debug)]
+        pub enum Call {
+            $($name { $($arg: $type),* },)*
+        }
+
+        /// Which call, without its arguments.
+        #[allow(missing_docs)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum CallId {
+            $($name,)*
+        }
+
+        impl Call {
+            /// Which call this is.
+            pub fn id(&self) -> CallId {
+                match self {
+                    $(Call::$name { .. } => CallId::$name,)*
+                }
+            }
+        }
+
+        impl CallId {
+            /// Every call, in the order of their discriminants.
+            pub const ALL: &[CallId] = &[$(CallId::$name),*];
+
+            /// The symbol that the driver library exports.
+            pub fn symbol(self) -> &'static str {
+                match self {
+                    $(CallId::$name => stringify!($symbol),)*
+                }
+            }
+        }
+    };
+}
+crate::driver_calls!(define_calls);
+
+impl CallId {
+    /// The name in NVIDIA's documentation.
+    pub fn name(self) -> &'static str {
+        self.symbol().trim_end_matches("_v2")
+    }
+}
+
+/// The CUDA driver API: the real library, the simulator, or a wrapper over one of them.
+pub trait Driver: Send + Sync {
+    /// Makes one call on the calling thread, under whatever context is current there.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be what `cuda.h` asks for. Above all, pointers and host addresses must be
+    /// valid for the call, and for as long as any work that it queues may use them.
+    unsafe fn call(&self, call: Call) -> Status;
+
+    /// Whether this driver has the call. One that it lacks returns [`Status::NOT_SUPPORTED`].
+    fn has(&self, call: CallId) -> bool;
+}
+
+impl dyn Driver + '_ {
+    /// Makes a call that must succeed.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Driver::call`].
+    pub unsafe fn check(&self, call: Call) -> Result<(), CallError> {
+        // SAFETY: the caller's promise is the one that `call` needs.
+        match unsafe { self.call(call) } {
+            Status::SUCCESS => Ok(()),
+            status => Err(CallError { call: call.id(), status }),
+        }
+    }
+
+    /// Makes a call that must succeed, and returns what it wrote through the pointer given to `call`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Driver::call`].
+    pub unsafe fn get<T: Default>(&self, call: impl FnOnce(*mut T) -> Call) -> Result<T, CallError> {
+        let mut out = T::default();
+        // SAFETY: `out` outlives the call, and the caller vouches for the other arguments.
+        unsafe { self.check(call(&raw mut out)) }?;
+        Ok(out)
+    }
+}
+
+/// A call that did not return success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} returned {status}", call.name())]
+pub struct CallError {
+    /// The call that was made.
+    pub call: CallId,
+    /// What it returned.
+    pub status: Status,
+}

@@ -1,0 +1,3 @@
+//! The `copycheck` binary.
+
+fn main() {}
