@@ -1,0 +1,136 @@
+//! The table of element formats.
+
+use std::fmt;
+
+use crate::driver::abi::format::*;
+
+/// How a texture fetch treats a format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    /// Fetched exactly.
+    Integer,
+    /// Fetched exactly, but perhaps for NaN bits.
+    Float,
+    /// Converted to floats, so it is compared with a twin array.
+    Normalised,
+    /// Decoded from 4x4 blocks, so it is compared with a twin array. One element is one block.
+    Compressed,
+}
+
+/// The format of an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Format {
+    /// Its name in case IDs.
+    pub name: &'static str,
+    /// Its `CUarray_format`.
+    pub code: u32,
+    /// Its `NumChannels`.
+    pub channels: u32,
+    /// The size of one element.
+    pub bytes: u64,
+    /// How a fetch treats it.
+    pub class: Class,
+}
+
+const fn format(name: &'static str, code: u32, channels: u32, bytes: u64, class: Class) -> Format {
+    Format { name, code, channels, bytes, class }
+}
+
+/// Each family comes with 1, 2 and 4 channels; `step` is the distance between their codes.
+macro_rules! formats {
+    ($($name:literal $code:ident + $step:literal, $bytes:literal, $class:ident;)* others: $($other:expr,)*) => {
+        &[
+            $(
+                format(concat!($name, "x1"), $code, 1, $bytes, Class::$class),
+                format(concat!($name, "x2"), $code + $step, 2, 2 * $bytes, Class::$class),
+                format(concat!($name, "x4"), $code + $step + $step, 4, 4 * $bytes, Class::$class),
+            )*
+            $($other,)*
+        ]
+    };
+}
+
+impl Format {
+    /// Every format. The first 24 are the integer, half and float ones.
+    pub const ALL: &[Format] = formats! {
+        "u8" U8 + 0, 1, Integer;
+        "u16" U16 + 0, 2, Integer;
+        "u32" U32 + 0, 4, Integer;
+        "i8" I8 + 0, 1, Integer;
+        "i16" I16 + 0, 2, Integer;
+        "i32" I32 + 0, 4, Integer;
+        "f16" F16 + 0, 2, Float;
+        "f32" F32 + 0, 4, Float;
+        "unorm8" UNORM8 + 1, 1, Normalised;
+        "unorm16" UNORM16 + 1, 2, Normalised;
+        "snorm8" SNORM8 + 1, 1, Normalised;
+        "snorm16" SNORM16 + 1, 2, Normalised;
+        others:
+        format("unorm10-10-10-2", UNORM_10_10_10_2, 4, 4, Class::Normalised),
+        format("bc1", BC1, 4, 8, Class::Compressed),
+        format("bc1-srgb", BC1_SRGB, 4, 8, Class::Compressed),
+        format("bc2", BC2, 4, 16, Class::Compressed),
+        format("bc2-srgb", BC2_SRGB, 4, 16, Class::Compressed),
+        format("bc3", BC3, 4, 16, Class::Compressed),
+        format("bc3-srgb", BC3_SRGB, 4, 16, Class::Compressed),
+        format("bc4", BC4, 1, 8, Class::Compressed),
+        format("bc4-snorm", BC4_SNORM, 1, 8, Class::Compressed),
+        format("bc5", BC5, 2, 16, Class::Compressed),
+        format("bc5-snorm", BC5_SNORM, 2, 16, Class::Compressed),
+        format("bc6h", BC6H, 3, 16, Class::Compressed),
+        format("bc6h-signed", BC6H_SIGNED, 3, 16, Class::Compressed),
+        format("bc7", BC7, 4, 16, Class::Compressed),
+        format("bc7-srgb", BC7_SRGB, 4, 16, Class::Compressed),
+    };
+
+    /// `u8x1`, in which an element is a byte.
+    pub const U8X1: Format = Self::ALL[0];
+
+    /// `f32x1`, the default.
+    pub const F32X1: Format = Self::ALL[21];
+
+    /// The format of that name.
+    pub fn named(name: &str) -> Option<Format> {
+        Self::ALL.iter().copied().find(|format| format.name == name)
+    }
+
+    /// The format of an array that the driver describes.
+    pub fn described(code: u32, channels: u32) -> Option<Format> {
+        Self::ALL.iter().copied().find(|format| (format.code, format.channels) == (code, channels))
+    }
+
+    /// Whether a texture fetch gives back the stored bytes.
+    pub fn is_exact(self) -> bool {
+        matches!(self.class, Class::Integer | Class::Float)
+    }
+
+    /// Whether a texture over it must ask for sRGB conversion.
+    pub fn is_srgb(self) -> bool {
+        matches!(self.code, BC1_SRGB | BC2_SRGB | BC3_SRGB | BC7_SRGB)
+    }
+
+    /// The texels along each side of one element.
+    pub fn block(self) -> u64 {
+        if self.class == Class::Compressed { 4 } else { 1 }
+    }
+
+    /// The size of one channel of an exact format.
+    pub fn channel_bytes(self) -> u64 {
+        self.bytes / u64::from(self.channels)
+    }
+
+    /// The first driver API version whose released `cuda.h` has it.
+    pub fn since(self) -> u32 {
+        match self.code {
+            UNORM_10_10_10_2 => 12080,
+            _ if self.is_exact() => 0,
+            _ => 11050,
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

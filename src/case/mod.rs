@@ -1,0 +1,19 @@
+//! What a case is: axes, formats, geometry, legality, parsing and printing. Nothing here needs a GPU.
+
+mod axes;
+mod footprint;
+mod format;
+mod geometry;
+mod id;
+mod legality;
+mod rules;
+mod spec;
+
+pub use axes::{Access, Api, ContextKind, Data, Expect, Kind, Memset, Order, Peer, Shape, Side, Submit, Witness};
+pub use footprint::Footprint;
+pub use format::{Class, Format};
+pub use geometry::{Dims, Layout, Rows};
+pub use id::{CaseError, KEYS};
+pub use legality::Legality;
+pub use rules::MAX_LANES;
+pub use spec::{Case, Memory, Seat};

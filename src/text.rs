@@ -1,0 +1,33 @@
+//! Small helpers for messages.
+
+/// A suggestion to append to a complaint about `word`, or nothing if no name is close.
+pub fn did_you_mean<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let scored = names.into_iter().map(|name| (strsim::damerau_levenshtein(word, name), name));
+    match scored.min() {
+        Some((distance, name)) if distance <= (word.len() / 3).max(1) => format!("; did you mean `{name}`?"),
+        _ => String::new(),
+    }
+}
+
+/// A number with commas between its thousands.
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// A count and its noun, such as "1 GPU" or "2,000 cases".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// Values with a separator between them.
+pub fn join<T: ToString>(values: impl IntoIterator<Item = T>, separator: &str) -> String {
+    values.into_iter().map(|value| value.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// A hash that never changes between versions or machines (64-bit FNV-1a).
+pub fn digest(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
