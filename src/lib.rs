@@ -3,7 +3,10 @@
 mod case;
 #[doc(hidden)]
 pub mod driver;
+mod gpu;
 mod machine;
+mod plan;
 mod text;
+mod verify;
 
 pub use case::{Case, CaseError};

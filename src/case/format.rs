@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Dims;
 use crate::driver::abi::format::*;
 
 /// How a texture fetch treats a format.
@@ -112,6 +113,11 @@ impl Format {
     /// The texels along each side of one element.
     pub fn block(self) -> u64 {
         if self.class == Class::Compressed { 4 } else { 1 }
+    }
+
+    /// A size in elements as a size in texels.
+    pub fn texels(self, extent: Dims) -> Dims {
+        extent.zip(Dims([self.block(), self.block(), 1]), u64::saturating_mul)
     }
 
     /// The size of one channel of an exact format.

@@ -76,8 +76,7 @@ impl Case {
     /// Whether the memory at `index` of the path is an array larger than the GPU allows.
     pub(crate) fn exceeds_limit(&self, index: usize, gpu: &GpuFacts) -> bool {
         let memory = &self.memories[index];
-        let block = self.format.block();
-        let texels = memory.extent.zip(Dims([block, block, 1]), u64::saturating_mul);
+        let texels = self.format.texels(memory.extent);
         memory.is_array() && !self.array_limits(index, gpu).iter().any(|&limit| texels.fits(limit))
     }
 

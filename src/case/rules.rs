@@ -186,7 +186,8 @@ impl Case {
             return Ok(());
         }
         let (rows, is_2d) = self.memset_rows(&self.usual_layout(last));
-        let is_aligned = [rows.start, rows.width, rows.pitch, rows.slice].iter().all(|n| n % memset.unit() == 0);
+        let width = self.region.0[0] * self.format.bytes;
+        let is_aligned = [rows.start, width, rows.pitch, rows.slice].iter().all(|n| n % memset.unit() == 0);
         require!(is_aligned, "memset", "{memset} needs a start, width and pitch divisible by {}", memset.unit());
         let calls = rows.depth * if is_2d { 1 } else { rows.height };
         require!(calls <= MAX_MEMSETS, "memset", "{memset} would take {calls} calls; the limit is {MAX_MEMSETS}");

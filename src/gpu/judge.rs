@@ -1,0 +1,229 @@
+//! Reads the verdicts of a run's checks. No kernel is trusted to say that it ran.
+
+use serde::{Deserialize, Serialize};
+
+use super::Lane;
+use super::interpret::{Halt, Run};
+use crate::driver::Status;
+use crate::driver::kernel::Tally;
+use crate::machine::explain;
+use crate::plan::{Check, Stage, Step, Sum, Target};
+use crate::text::grouped;
+use crate::verify::{Cause, Failure, Scene, Sums, examine, first_offset};
+
+/// A check whose verdict has not been read.
+#[derive(Clone, Copy, Debug)]
+pub enum Pending {
+    Device { station: usize, slot: u64, token: u64 },
+    Host(Tally),
+}
+
+/// Something that the driver happens to do, which no document promises.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Observation {
+    pub subject: String,
+    pub behaviour: String,
+}
+
+/// How a case stands, on one lane or on all. A later variant outweighs an earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Standing {
+    Passed,
+    /// The device or driver lacks something, or the user's cap is too low.
+    Skipped(String),
+    /// It should have run and could not, so the run proves too little.
+    NotRun(String),
+    Failed(Box<Failure>),
+}
+
+/// What one lane made of one case.
+#[derive(Clone, Debug)]
+pub struct LaneResult {
+    pub standing: Standing,
+    pub bytes_verified: u64,
+    /// Whether the host itself compared the final bytes.
+    pub is_host_checked: bool,
+    /// Whether a delay had ended before the call that should wait for it, so that a longer one is worth a try.
+    pub was_too_late: bool,
+    pub observations: Vec<Observation>,
+}
+
+/// What a run has found so far.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Each with the index of its step.
+    pub pending: Vec<(usize, Pending)>,
+    /// The first failure.
+    pub failure: Option<Failure>,
+    pub was_too_late: bool,
+    /// The sums of each pattern that is under way, by its key.
+    sums: Vec<(u64, Sums)>,
+    /// The key of the pattern whose check failed, or else of the latest.
+    focus: Option<u64>,
+    /// The latest sum of a cleared box, which belongs to the pattern that arrives there next.
+    cleared: Option<u64>,
+    bytes_verified: u64,
+    is_host_checked: bool,
+    observations: Vec<Observation>,
+}
+
+impl Standing {
+    pub fn weight(&self) -> u8 {
+        match self {
+            Standing::Passed => 0,
+            Standing::Skipped(_) => 1,
+            Standing::NotRun(_) => 2,
+            Standing::Failed(_) => 3,
+        }
+    }
+}
+
+impl Findings {
+    pub fn observe(&mut self, subject: &str, behaviour: impl Into<String>) {
+        let observation = Observation { subject: subject.to_owned(), behaviour: behaviour.into() };
+        if !self.observations.contains(&observation) {
+            self.observations.push(observation);
+        }
+    }
+
+    /// Notes a sum, and says whether it is what it must be.
+    fn note_sum(&mut self, kind: Sum, key: u64, sum: u64) -> bool {
+        if kind == Sum::Cleared {
+            self.cleared = Some(sum);
+            return sum == 0;
+        }
+        if self.failure.is_none() {
+            self.focus = Some(key);
+        }
+        let place = self.sums.iter().rposition(|(known, _)| *known == key).unwrap_or_else(|| {
+            self.sums.push((key, Sums::default()));
+            self.sums.len() - 1
+        });
+        let sums = &mut self.sums[place].1;
+        match kind {
+            Sum::After => sums.after = Some(sum),
+            _ => sums.before = Some(sum),
+        }
+        kind == Sum::Before || sums.before == sums.after
+    }
+}
+
+impl Run<'_> {
+    /// Records a failure, unless there is an earlier one.
+    pub fn fail(&mut self, stage: Stage, failure: Failure) {
+        let case = self.case;
+        self.findings.failure.get_or_insert_with(|| Failure { step: stage.describe(case), ..failure });
+    }
+
+    /// The result, once the run has ended and been cleaned up.
+    pub fn conclude(mut self) -> LaneResult {
+        let standing = match self.halt {
+            Some((_, Halt::Error(error))) if error.status == Status::OUT_OF_MEMORY => Standing::NotRun(explain(error)),
+            Some((stage, Halt::Error(error))) => {
+                self.fail(stage, Failure::new(Cause::DriverError, format!("{error} for a legal call")));
+                Standing::Passed
+            }
+            Some((_, Halt::Declined(what))) => Standing::Skipped(format!("the driver declines {what}")),
+            Some((_, Halt::Refused | Halt::Failed)) => Standing::Passed,
+            None if self.findings.was_too_late => {
+                Standing::Skipped("the delay ended before the call that should wait for it returned".to_owned())
+            }
+            None if self.findings.bytes_verified == 0 => Standing::NotRun("the case checked no bytes".to_owned()),
+            None => Standing::Passed,
+        };
+        let Findings { failure, was_too_late, sums, focus, cleared, bytes_verified, is_host_checked, observations, .. } =
+            self.findings;
+        let sums = Sums { cleared, ..sums.iter().find(|(key, _)| Some(*key) == focus).map(|sums| sums.1).unwrap_or_default() };
+        LaneResult {
+            was_too_late: was_too_late && failure.is_none(),
+            standing: failure.map_or(standing, |failure| Standing::Failed(Box::new(Failure { sums, ..failure }))),
+            bytes_verified,
+            is_host_checked,
+            observations,
+        }
+    }
+}
+
+impl Lane {
+    /// Reads the verdicts of all of a run's queued checks. The lane must have waited for them.
+    pub(super) fn judge(&mut self, run: &mut Run) {
+        for (step, pending) in std::mem::take(&mut run.findings.pending) {
+            let (stage, step) = &run.plan.steps[step];
+            self.post().set_stage(*stage);
+            let (tally, token) = match pending {
+                Pending::Device { station, slot, token } => (self.stations[station].tally(slot), token),
+                Pending::Host(tally) => (tally, 0),
+            };
+            let failure = proof_of_work(step, &tally, token).or_else(|| match *step {
+                Step::Check(ref check) => self.judge_check(run, check, &tally),
+                Step::Twins { texels, must_match, .. } => judge_twins(&tally, texels.0, must_match),
+                _ => None,
+            });
+            if let Some(failure) = failure {
+                run.fail(*stage, failure);
+            }
+        }
+    }
+
+    fn judge_check(&mut self, run: &mut Run, check: &Check, tally: &Tally) -> Option<Failure> {
+        let findings = &mut run.findings;
+        let is_sum_right = check.sum.is_none_or(|kind| findings.note_sum(kind, check.expected.paint.key, tally.sum));
+        if findings.failure.is_some() {
+            return None;
+        }
+        if tally.wrong > 0 || tally.stray > 0 {
+            let (expected, prior) = (&check.expected, check.prior);
+            let read = &mut |window: &_| self.read_evidence(run, check, window);
+            return Some(examine(&mut Scene { expected, prior, tally, read }));
+        }
+        if !is_sum_right {
+            return Some(Failure::new(Cause::WrongSum, "the sum of squares is wrong, though every byte was found right"));
+        }
+        findings.bytes_verified += tally.examined;
+        match check.target {
+            Target::Host(_) => findings.is_host_checked |= check.sum == Some(Sum::After),
+            Target::Image(image, _) if !image.is_surface && (tally.nans_changed > 0 || check.expected.paint.is_special()) => {
+                let subject = format!("NaN bits in a {}-bit float fetch", 8 * image.format.channel_bytes());
+                findings.observe(&subject, if tally.nans_changed > 0 { "changed" } else { "kept" });
+            }
+            _ => {}
+        }
+        None
+    }
+}
+
+/// Fails a check that does not carry this launch's token, or that did not examine exactly all of its memory.
+fn proof_of_work(step: &Step, tally: &Tally, token: u64) -> Option<Failure> {
+    let (kernel, size) = match step {
+        Step::Check(Check { target: Target::Image(..), expected, .. }) => {
+            ("witness", expected.layout.extent.count() * expected.layout.element)
+        }
+        Step::Check(check) => ("compare", check.expected.linear_bytes()),
+        Step::Twins { texels, .. } => ("twin", texels.count()),
+        _ => return None,
+    };
+    let diagnosis = if tally.token != token {
+        format!("the {kernel} kernel never ran, though its launch returned success")
+    } else if tally.examined != size {
+        format!("the {kernel} kernel counted {} where there are {} to examine", grouped(tally.examined), grouped(size))
+    } else {
+        return None;
+    };
+    Some(Failure::new(Cause::KernelNotRun, diagnosis))
+}
+
+fn judge_twins(tally: &Tally, [width, height, depth]: [u64; 3], must_match: bool) -> Option<Failure> {
+    let diagnosis = match (tally.wrong, first_offset(tally.first_wrong).0) {
+        (0, _) if !must_match => "the texture reads the same as an array with other contents".to_owned(),
+        (1.., first) if must_match => format!(
+            "{} of {} texels differ from a twin array filled by another route; the first is at ({}, {}, {})",
+            grouped(tally.wrong),
+            grouped(width * height * depth),
+            first % width,
+            first / width % height,
+            first / width / height
+        ),
+        _ => return None,
+    };
+    Some(Failure::new(Cause::Unrecognised, diagnosis))
+}

@@ -1,0 +1,237 @@
+//! A lane: one thread's context, and the running of a window of plans in it.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::interpret::{Halt, Run};
+use super::meeting::Member;
+use super::station::Station;
+use super::{LaneResult, Meeting, Watched};
+use crate::case::{Case, Seat};
+use crate::driver::abi::Handle;
+use crate::driver::{Call, CallError, Driver};
+use crate::machine::Facts;
+use crate::plan::{Plan, Stage};
+use crate::verify::{Cause, Failure};
+
+/// A context that a lane obtained, as other lanes know it.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub seat: Seat,
+    pub handle: Handle,
+}
+
+/// The size of each arena. With 0, every case makes its own allocations.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ArenaSizes {
+    pub device: u64,
+    pub host: u64,
+}
+
+/// One lane's part of one case.
+pub struct Task<'a> {
+    pub case: &'a Case,
+    pub plan: Plan,
+}
+
+/// An error after which the process cannot use its GPU again.
+#[derive(Clone, Copy, Debug)]
+pub struct Breakdown {
+    pub error: CallError,
+    pub stage: Stage,
+    /// The task that made the call, if it was not the wait for all of them.
+    pub task: Option<usize>,
+}
+
+/// A thread with its own context current. It cannot move to another thread.
+pub struct Lane {
+    pub(super) driver: Watched,
+    pub(super) facts: Arc<Facts>,
+    /// Its own context's station first, then those in its peers' contexts.
+    pub(super) stations: Vec<Station>,
+    /// The station whose context the lane last made current.
+    pub(super) bound: usize,
+    pub(super) arenas: ArenaSizes,
+    /// The last launch token.
+    pub(super) token: u64,
+    thread_bound: PhantomData<*const ()>,
+}
+
+impl Lane {
+    /// Obtains the context of `seat` and binds it to the calling thread.
+    pub fn open(driver: Watched, facts: Arc<Facts>, seat: Seat, arenas: ArenaSizes) -> Result<Lane, CallError> {
+        let (calls, device): (&dyn Driver, _) = (&driver, seat.gpu.device());
+        // SAFETY: each call takes a number and the pointer that `get` supplies.
+        let handle = unsafe {
+            match seat.number {
+                0 => calls.get(|out| Call::PrimaryCtxRetain { out, device })?,
+                _ => calls.get(|out| Call::CtxCreate { out, flags: 0, device })?,
+            }
+        };
+        let token = (u64::from(seat.gpu.0) << 8 | u64::from(seat.number)) << 48;
+        let mut lane = Lane { driver, facts, stations: Vec::new(), bound: 0, arenas, token, thread_bound: PhantomData };
+        match lane.station(Context { seat, handle }) {
+            Ok(_) => Ok(lane),
+            Err(error) => {
+                give_back(lane.calls(), Context { seat, handle });
+                Err(error)
+            }
+        }
+    }
+
+    pub(super) fn calls(&self) -> &dyn Driver {
+        &self.driver
+    }
+
+    pub fn post(&self) -> &super::Post {
+        self.driver.post()
+    }
+
+    pub fn context(&self) -> Context {
+        Context { seat: self.stations[0].seat, handle: self.stations[0].context }
+    }
+
+    /// The free memory of the lane's GPU.
+    pub fn free_memory(&self) -> Result<u64, CallError> {
+        let mut total = 0;
+        // SAFETY: the call writes two numbers.
+        unsafe { self.calls().get(|free| Call::MemGetInfo { free, total: &raw mut total }) }
+    }
+
+    /// Makes a station's context current.
+    pub(super) fn bind(&mut self, station: usize) -> Result<(), CallError> {
+        self.bound = station;
+        // SAFETY: contexts outlive the stations in them.
+        unsafe { self.calls().check(Call::CtxSetCurrent { context: self.stations[station].context }) }
+    }
+
+    /// Does housekeeping in a station. The lane's own context is never bound anew for that.
+    pub(super) fn visit<T>(&mut self, station: usize, work: impl FnOnce(&mut Lane) -> Result<T, CallError>) -> Result<T, CallError> {
+        if station == 0 {
+            return work(self);
+        }
+        let outcome = self.bind(station).and_then(|()| work(self));
+        self.bind(0).and(outcome)
+    }
+
+    /// The lane's station in a context, set up on first use.
+    pub(super) fn station(&mut self, Context { seat, handle }: Context) -> Result<usize, CallError> {
+        if let Some(known) = self.stations.iter().position(|station| station.seat == seat) {
+            return Ok(known);
+        }
+        // SAFETY: the context lives until every lane has closed its stations.
+        unsafe { self.calls().check(Call::CtxSetCurrent { context: handle }) }?;
+        let opened = Station::open(&self.driver, &self.facts.gpus[seat.gpu.0 as usize], seat, handle);
+        if !self.stations.is_empty() {
+            self.bind(0)?;
+        }
+        self.stations.push(opened?);
+        Ok(self.stations.len() - 1)
+    }
+
+    /// Runs a window: all tasks up to their next wait, then one wait for all of them, and so on.
+    ///
+    /// `contexts` holds each context that the plans name.
+    pub fn run(&mut self, tasks: &[Task], contexts: &[Context], meeting: &Meeting) -> Result<Vec<LaneResult>, Breakdown> {
+        let member = meeting.join();
+        let mut runs: Vec<Run> = tasks.iter().map(|task| self.begin(task, contexts)).collect();
+        self.meet(&member);
+        loop {
+            let mut must_wait = false;
+            for (place, run) in runs.iter_mut().enumerate() {
+                self.post().set_case(Some(place));
+                must_wait |= self.advance(run, &member);
+                if let Some((stage, Halt::Error(error))) = run.halt
+                    && error.status.is_sticky()
+                {
+                    return Err(Breakdown { error, stage, task: Some(place) });
+                }
+            }
+            if must_wait {
+                self.settle().map_err(|error| Breakdown { error, stage: Stage::Wait, task: None })?;
+            }
+            for (place, run) in runs.iter_mut().enumerate() {
+                self.post().set_case(Some(place));
+                self.judge(run);
+            }
+            if !must_wait {
+                break;
+            }
+        }
+        drop(member);
+        self.post().set_stage(Stage::CleanUp);
+        let results = runs.into_iter().enumerate().map(|(place, run)| self.clean_up(run, place)).collect();
+        self.stations.iter_mut().for_each(Station::reset);
+        self.post().set_case(None);
+        results
+    }
+
+    pub(super) fn meet(&self, member: &Member) {
+        self.post().set_busy(false);
+        member.meet();
+        self.post().set_busy(true);
+    }
+
+    fn settle(&mut self) -> Result<(), CallError> {
+        self.post().set_case(None);
+        self.post().set_stage(Stage::Wait);
+        for station in 0..self.stations.len() {
+            if self.stations[station].is_in_use {
+                self.visit(station, |lane| lane.stations[station].settle(&lane.driver))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives back what a run holds, and checks that it was all that the run acquired.
+    fn clean_up(&mut self, mut run: Run, place: usize) -> Result<LaneResult, Breakdown> {
+        self.post().set_case(Some(place));
+        let live = self.driver.live();
+        for (station, mut owned) in std::mem::take(&mut run.owned).into_iter().enumerate().rev() {
+            if owned.0.is_empty() {
+                continue;
+            }
+            // SAFETY: the window has been waited for since the run's last step.
+            match self.visit(station, |lane| unsafe { owned.release(&lane.driver) }) {
+                Err(error) if error.status.is_sticky() => {
+                    return Err(Breakdown { error, stage: Stage::CleanUp, task: Some(place) });
+                }
+                Err(error) => run.fail(Stage::CleanUp, Failure::new(Cause::DriverError, error.to_string())),
+                Ok(()) => {}
+            }
+        }
+        let kept = run.live - (live - self.driver.live());
+        if kept != 0 {
+            run.fail(Stage::CleanUp, Failure::new(Cause::Leak, format!("allocations outnumber frees by {kept}")));
+        }
+        Ok(run.conclude())
+    }
+
+    /// Gives back what the lane keeps in other lanes' contexts, which must come before any lane closes.
+    pub fn leave_peers(&mut self) {
+        while self.stations.len() > 1 {
+            let last = self.stations.len() - 1;
+            // SAFETY: no window is running. At the very end, an error has no case left to fail.
+            let _ = self.visit(last, |lane| unsafe { lane.stations[last].owned.release(&lane.driver) });
+            self.stations.pop();
+        }
+    }
+
+    /// Gives back everything, the context included.
+    pub fn close(mut self) {
+        self.leave_peers();
+        // SAFETY: no window is running.
+        let _ = unsafe { self.stations[0].owned.release(&self.driver) };
+        give_back(&self.driver, self.context());
+    }
+}
+
+fn give_back(driver: &dyn Driver, Context { seat, handle }: Context) {
+    let call = match seat.number {
+        0 => Call::PrimaryCtxRelease { device: seat.gpu.device() },
+        _ => Call::CtxDestroy { context: handle },
+    };
+    // SAFETY: the lane obtained the context, and nothing uses it any more.
+    unsafe { driver.call(call) };
+}

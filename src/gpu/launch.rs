@@ -1,0 +1,184 @@
+//! Loads the kernels, and turns an expectation into a launch.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::ptr;
+
+use strum::VariantArray;
+
+use super::resource::{Owned, Resource};
+use crate::case::{Class, Dims, Format, Layout, Shape};
+use crate::driver::abi::{self, Handle, ResourceDescriptor, TextureDescriptor};
+use crate::driver::kernel::{ImageArgs, Kernel, LinearArgs, PTX, THREADS, view};
+use crate::driver::{Call, CallError, Driver};
+use crate::plan::Image;
+use crate::verify::Expectation;
+
+/// The items that a block takes at a time; see `walk` in `kernels/common.cuh`.
+const TILE: u64 = 4 * THREADS as u64;
+/// Enough blocks for each multiprocessor that the last few to finish do not matter.
+const BLOCKS_PER_MULTIPROCESSOR: u64 = 48;
+
+/// The kernels, loaded in one context.
+pub struct Kernels {
+    functions: Vec<Handle>,
+    most_blocks: u64,
+}
+
+/// A kernel and its argument.
+#[derive(Clone, Copy, Debug)]
+pub enum Launch {
+    Linear(Kernel, LinearArgs),
+    Image(Kernel, ImageArgs),
+    Delay(u64),
+}
+
+impl Kernels {
+    /// Loads the module into the current context.
+    pub fn load(driver: &dyn Driver, multiprocessors: u32, owned: &mut Owned) -> Result<Kernels, CallError> {
+        // SAFETY: the module's text and the names are static and end in a zero.
+        let functions = unsafe {
+            let image = PTX.as_ptr().cast();
+            let module = owned.acquire(driver, Resource::Module, |out| Call::ModuleLoadData { out, image })?;
+            let function = |kernel: &Kernel| driver.get(|out| Call::ModuleGetFunction { out, module, name: kernel.symbol().as_ptr() });
+            Kernel::VARIANTS.iter().map(function).collect::<Result<_, _>>()?
+        };
+        Ok(Kernels { functions, most_blocks: u64::from(multiprocessors) * BLOCKS_PER_MULTIPROCESSOR })
+    }
+
+    /// Queues a kernel.
+    ///
+    /// # Safety
+    ///
+    /// The memories and objects in its argument must be as large as it says, and live until it has run.
+    pub unsafe fn launch(&self, driver: &dyn Driver, mut launch: Launch, stream: Handle) -> Result<(), CallError> {
+        let grid_x = launch.tiles().clamp(1, self.most_blocks) as u32;
+        let (kernel, block_x, mut argument): (_, _, *mut c_void) = match &mut launch {
+            Launch::Linear(kernel, args) => (*kernel, THREADS, ptr::from_mut(args).cast()),
+            Launch::Image(kernel, args) => (*kernel, THREADS, ptr::from_mut(args).cast()),
+            Launch::Delay(nanoseconds) => (Kernel::Delay, 1, ptr::from_mut(nanoseconds).cast()),
+        };
+        let (function, params, extra) = (self.functions[kernel as usize], &raw mut argument, ptr::null_mut());
+        let [grid_y, grid_z, block_y, block_z] = [1; 4];
+        let shared_bytes = 0;
+        // SAFETY: the driver copies the argument before it returns; the caller vouches for what it names.
+        unsafe {
+            driver.check(Call::LaunchKernel {
+                function,
+                grid_x,
+                grid_y,
+                grid_z,
+                block_x,
+                block_y,
+                block_z,
+                shared_bytes,
+                stream,
+                params,
+                extra,
+            })
+        }
+    }
+}
+
+/// How many tiles `rows` rows of `items` items make.
+fn tiles(items: u64, rows: u64) -> u64 {
+    let across = items.clamp(8, TILE).next_power_of_two();
+    items.div_ceil(across) * rows.div_ceil(TILE / across)
+}
+
+impl Launch {
+    /// Fills or checks the linear memory at `base`.
+    pub fn linear(kernel: Kernel, base: Handle, expected: &Expectation) -> Launch {
+        let (rows, Layout { size, element, .. }) = (expected.rows(), expected.layout);
+        let (start, width, height, depth) = (rows.start, rows.width, rows.height, rows.depth);
+        let (pitch, slice, paint, background) = (rows.pitch, rows.slice, expected.paint, expected.background);
+        let args = LinearArgs { base, size, start, width, height, depth, pitch, slice, paint, background, element, tally: 0, token: 0 };
+        Launch::Linear(kernel, args)
+    }
+
+    /// Runs `kernel` on the texture or surface `object`. `other` is where a dump goes.
+    pub fn image(kernel: Kernel, object: Handle, other: Handle, image: &Image, expected: &Expectation) -> Launch {
+        let (layout, format, small) = (expected.layout, image.format, |dims: Dims| dims.0.map(|n| n as u32));
+        let is_tiled = matches!(image.view, view::D2 | view::D3) && layout.extent.0[1] >= 8 && !image.is_surface;
+        let is_whole = expected.region == layout.extent && expected.rows().width.is_multiple_of(16);
+        let is_fast = kernel == Kernel::Witness && is_tiled && is_whole && format.channel_bytes() == 4;
+        let args = ImageArgs {
+            image: object,
+            other,
+            origin: layout.origin,
+            pitch: layout.pitch,
+            slice: layout.slice,
+            paint: expected.paint,
+            background: expected.background,
+            extent: small(layout.extent),
+            at: small(expected.at),
+            region: small(expected.region),
+            view: image.view,
+            is_surface: image.is_surface.into(),
+            is_float: (format.class == Class::Float).into(),
+            channel_bytes: format.channel_bytes() as u32,
+            element: format.bytes as u32,
+            ..ImageArgs::default()
+        };
+        Launch::Image(if is_fast { Kernel::WitnessWhole } else { kernel }, args)
+    }
+
+    /// Compares two textures.
+    pub fn twins([image, other]: [Handle; 2], view: u32, texels: Dims) -> Launch {
+        let extent = texels.0.map(|n| n as u32);
+        Launch::Image(Kernel::Twins, ImageArgs { image, other, view, extent, ..ImageArgs::default() })
+    }
+
+    /// The same launch, writing its result and `token` to the slot at `tally`.
+    pub fn reporting(self, tally: Handle, token: u64) -> Launch {
+        match self {
+            Launch::Linear(kernel, args) => Launch::Linear(kernel, LinearArgs { tally, token, ..args }),
+            Launch::Image(kernel, args) => Launch::Image(kernel, ImageArgs { tally, token, ..args }),
+            Launch::Delay(_) => self,
+        }
+    }
+
+    /// How many blocks would each have one tile to do. Any number gives the same result.
+    fn tiles(&self) -> u64 {
+        match self {
+            Launch::Linear(_, args) => {
+                let rows = args.height * args.depth;
+                let around = args.size.saturating_sub(args.width * rows).div_ceil(16 * TILE);
+                // The two guards get a block each, so that a small case reads everything at once.
+                tiles(args.width.div_ceil(16), rows).max(around) + 2
+            }
+            Launch::Image(kernel, args) => {
+                let [width, height, depth] = if *kernel == Kernel::Dump { args.region } else { args.extent }.map(u64::from);
+                match kernel {
+                    Kernel::WitnessWhole => (width * u64::from(args.element)).div_ceil(512) * height.div_ceil(32) * depth,
+                    _ => tiles(width, height * depth),
+                }
+            }
+            Launch::Delay(_) => 1,
+        }
+    }
+}
+
+/// The resource descriptor of an array.
+pub fn array_resource(handle: Handle) -> ResourceDescriptor {
+    ResourceDescriptor { kind: abi::RESOURCE_ARRAY, handle, ..ResourceDescriptor::default() }
+}
+
+/// The resource descriptor of the elements of the linear memory at `base`.
+pub fn linear_resource(base: Handle, layout: &Layout, format: Format) -> ResourceDescriptor {
+    let (Dims([width, height, _]), pitch) = (layout.extent, layout.pitch);
+    let common = ResourceDescriptor { format: format.code, channels: format.channels, ..array_resource(base + layout.origin) };
+    match height {
+        1 => ResourceDescriptor { kind: abi::RESOURCE_LINEAR, width: width * format.bytes, ..common },
+        _ => ResourceDescriptor { kind: abi::RESOURCE_PITCH_2D, width, height, pitch, ..common },
+    }
+}
+
+/// A texture that samples single texels, and converts them as little as the format allows.
+pub fn point_sampling(format: Format, shape: Shape) -> TextureDescriptor {
+    let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
+    let flags = flag(format.class == Class::Integer, abi::TEXTURE_READ_AS_INTEGER)
+        | flag(shape.is_cubemap(), abi::TEXTURE_NORMALIZED_COORDINATES)
+        | flag(format.is_srgb(), abi::TEXTURE_SRGB);
+    TextureDescriptor { address_mode: [abi::ADDRESS_CLAMP; 3], flags, ..TextureDescriptor::default() }
+}

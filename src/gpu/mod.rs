@@ -1,0 +1,18 @@
+//! The plan interpreter: everything that one lane does with the driver.
+
+mod evidence;
+mod interpret;
+mod judge;
+mod lane;
+mod launch;
+mod meeting;
+mod memory;
+mod resource;
+mod station;
+mod watch;
+
+pub use judge::{LaneResult, Observation, Standing};
+pub use lane::{ArenaSizes, Breakdown, Context, Lane, Task};
+pub use meeting::Meeting;
+pub use station::TALLIES;
+pub use watch::{Board, POSTS, Post, Watched};

@@ -1,0 +1,147 @@
+//! Call tracing: each lane publishes what it has in flight, and counts what it holds.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use crate::driver::{Call, CallId, Driver, Status};
+use crate::plan::Stage;
+
+/// How many posts a board has. The first is that of the thread that directs the lanes.
+pub const POSTS: usize = 512;
+
+/// The posts of a process. A worker shares them with its supervisor, so they outlive a crash.
+pub type Board = Arc<dyn AsRef<[Post]> + Send + Sync>;
+
+/// What one thread is doing. Only that thread writes it, and all zeros mean "idle".
+#[derive(Debug, Default)]
+#[repr(C, align(128))]
+pub struct Post {
+    /// Grows whenever the thread gets anything done.
+    pub progress: AtomicU64,
+    /// 1 while the thread should be making progress; 0 while it waits for work or for other lanes.
+    pub busy: AtomicU32,
+    /// One more than the [`CallId`] in flight.
+    pub call: AtomicU32,
+    /// One more than the case's place in its window. On the first post, the size of that window.
+    pub case: AtomicU32,
+    /// See [`Post::stage`].
+    stage: AtomicU32,
+    pub lane: AtomicU32,
+    pub gpu: AtomicU32,
+    /// 1 if this thread received a fatal signal.
+    pub crashed: AtomicU32,
+    /// On the first post, how often an injected fault struck.
+    pub strikes: AtomicU64,
+}
+
+thread_local! {
+    static OWN_POST: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+impl Post {
+    /// The post of the calling thread. A signal handler may ask.
+    #[cfg(feature = "cli")]
+    pub fn own() -> Option<usize> {
+        OWN_POST.get()
+    }
+
+    pub fn tick(&self) {
+        self.progress.store(self.progress.load(Relaxed) + 1, Relaxed);
+    }
+
+    pub fn set_busy(&self, is_busy: bool) {
+        self.tick();
+        self.busy.store(u32::from(is_busy), Relaxed);
+    }
+
+    pub fn set_case(&self, place: Option<usize>) {
+        self.case.store(place.map_or(0, |place| place as u32 + 1), Relaxed);
+    }
+
+    pub fn set_stage(&self, stage: Stage) {
+        let code = match stage {
+            Stage::Setup => 0,
+            Stage::Fill => 1,
+            Stage::Memset => 2,
+            Stage::HostCheck => 3,
+            Stage::CleanUp => 4,
+            Stage::Wait => 5,
+            Stage::Leg(leg) => 0x100 + leg as u32,
+            Stage::Level(level) => 0x200 + level,
+        };
+        self.stage.store(code, Relaxed);
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self.stage.load(Relaxed) {
+            code @ 0..=5 => {
+                [Stage::Setup, Stage::Fill, Stage::Memset, Stage::HostCheck, Stage::CleanUp, Stage::Wait][code as usize]
+            }
+            code @ ..0x200 => Stage::Leg(code as usize & 0xff),
+            code => Stage::Level(code & 0xff),
+        }
+    }
+}
+
+/// A driver as one thread sees it.
+pub struct Watched {
+    inner: Arc<dyn Driver>,
+    board: Board,
+    post: usize,
+    acquired: AtomicU64,
+    released: AtomicU64,
+}
+
+impl Watched {
+    /// Gives the calling thread a post on the board.
+    pub fn new(inner: Arc<dyn Driver>, board: Board, post: usize) -> Watched {
+        OWN_POST.set(Some(post));
+        Watched { inner, board, post, acquired: AtomicU64::new(0), released: AtomicU64::new(0) }
+    }
+
+    pub fn post(&self) -> &Post {
+        &(*self.board).as_ref()[self.post]
+    }
+
+    /// How many memories and objects the driver has handed out through this wrapper.
+    pub fn acquired(&self) -> u64 {
+        self.acquired.load(Relaxed)
+    }
+
+    /// How many of them have not been given back.
+    pub fn live(&self) -> i64 {
+        self.acquired().wrapping_sub(self.released.load(Relaxed)) as i64
+    }
+}
+
+impl Driver for Watched {
+    unsafe fn call(&self, call: Call) -> Status {
+        use CallId::*;
+        let (post, id) = (self.post(), call.id());
+        post.call.store(id as u32 + 1, Relaxed);
+        post.tick();
+        // SAFETY: the caller's promise passes on unchanged.
+        let status = unsafe { self.inner.call(call) };
+        post.call.store(0, Relaxed);
+        post.tick();
+        let counter = match id {
+            _ if status != Status::SUCCESS => return status,
+            MemAlloc | MemAllocPitch | MemAllocManaged | MemAllocAsync | MemHostAlloc | MemHostRegister
+            | MemAddressReserve | MemCreate | MemMap | ArrayCreate | MipmappedArrayCreate | TexObjectCreate
+            | SurfObjectCreate | StreamCreate | EventCreate | StreamEndCapture | GraphCreate | GraphInstantiate
+            | ModuleLoadData => &self.acquired,
+            MemFree | MemFreeAsync | MemFreeHost | MemHostUnregister | MemAddressFree | MemRelease | MemUnmap
+            | ArrayDestroy | MipmappedArrayDestroy | TexObjectDestroy | SurfObjectDestroy | StreamDestroy
+            | EventDestroy | GraphDestroy | GraphExecDestroy | ModuleUnload => &self.released,
+            _ => return status,
+        };
+        counter.fetch_add(1, Relaxed);
+        status
+    }
+
+    fn has(&self, call: CallId) -> bool {
+        self.inner.has(call)
+    }
+}

@@ -1,0 +1,8 @@
+//! Turns a case into one lane's plan.
+
+mod builder;
+mod memory;
+mod round;
+mod whole;
+
+pub use whole::{Draw, lower};

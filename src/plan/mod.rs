@@ -1,0 +1,8 @@
+//! Handle slots and steps, as plain data. Cases lower to it, and one interpreter runs it.
+
+mod calls;
+mod lower;
+mod step;
+
+pub use lower::{Draw, lower};
+pub use step::*;

@@ -1,0 +1,270 @@
+//! What one thread does, step by step. Nothing here touches a driver.
+
+use crate::case::{Api, Case, Dims, Format, Kind, Layout, Seat, Shape};
+use crate::driver::abi::{self, ArrayDescriptor, Handle};
+use crate::driver::kernel::view;
+use crate::verify::{Contents, Expectation};
+
+/// A place for a handle or an address. Whoever runs the plan releases what its slots hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(pub usize);
+
+/// What a slot holds before the first step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Given {
+    /// Nothing: a step fills it. The text says what it is for.
+    Empty(&'static str),
+    /// A fixed handle, such as that of the per-thread stream.
+    Constant(Handle),
+    Context(Seat),
+    /// The kernels loaded in that context, and the buffer for their results.
+    Kernels(Seat),
+    Stream(Seat, StreamKind),
+}
+
+/// The streams that a lane keeps in each context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
+pub enum StreamKind {
+    NonBlocking,
+    Blocking,
+    /// A second non-blocking one.
+    Other,
+}
+
+/// One thread's part of a case.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub slots: Vec<Given>,
+    pub steps: Vec<(Stage, Step)>,
+}
+
+/// The part of the round trip that a step belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    #[default]
+    Setup,
+    Fill,
+    /// The copy from that memory of the path to the next.
+    Leg(usize),
+    Memset,
+    /// The check of a mip level that was not copied to.
+    Level(u32),
+    HostCheck,
+    /// The wait for queued work.
+    Wait,
+    CleanUp,
+}
+
+impl Stage {
+    /// Its name in a failure.
+    pub fn describe(self, case: &Case) -> String {
+        match self {
+            Stage::Setup => "set-up".to_owned(),
+            Stage::Fill => "fill the source".to_owned(),
+            Stage::Leg(leg) => match (case.memories[leg].kind, case.memories[leg + 1].kind) {
+                (Kind::Array, Kind::Array) => "copy array to array".to_owned(),
+                (_, Kind::Array) => "copy to array".to_owned(),
+                (Kind::Array, _) => "copy from array".to_owned(),
+                (from, to) => format!("copy {from} to {to}"),
+            },
+            Stage::Memset => "memset".to_owned(),
+            Stage::Level(level) => format!("check of mip level {level}"),
+            Stage::HostCheck => "check on the host".to_owned(),
+            Stage::Wait => "wait for queued work".to_owned(),
+            Stage::CleanUp => "clean-up".to_owned(),
+        }
+    }
+}
+
+/// One action. Each is made under whatever context is current.
+#[derive(Clone, Debug)]
+pub enum Step {
+    SetCurrent(Slot),
+    /// Fails unless that context is current.
+    AssertCurrent(Slot),
+    EnablePeer(Slot),
+    DisablePeer(Slot),
+
+    Allocate(Allocation),
+    /// With `levels` above 0 the array is mipmapped. One past a limit should be refused, which ends the plan.
+    CreateArray { out: Slot, descriptor: ArrayDescriptor, levels: u32, is_past_limit: bool },
+    GetLevel { out: Slot, mipmapped: Slot, level: u32 },
+    CreateTexture { out: Slot, over: Resource, format: Format },
+    CreateSurface { out: Slot, array: Slot },
+    CreateEvent(Slot),
+    /// Instantiates a graph of `work`, captured from a stream or else built node by node in `context`.
+    CreateGraph { out: Slot, work: Vec<Work>, capture: Option<Slot>, context: Slot },
+
+    Fill(Target, Expectation),
+    Check(Check),
+    /// Compares what two textures of `texels` return.
+    Twins { textures: [Slot; 2], view: u32, texels: Dims, must_match: bool, queue: Queue },
+    /// With no stream, this is the synchronous call.
+    Submit(Work, Option<Slot>),
+    LaunchGraph { graph: Slot, stream: Slot },
+
+    /// Holds a stream back for a bounded time.
+    Delay { nanoseconds: u64, queue: Queue },
+    Record { event: Slot, stream: Slot },
+    Wait { event: Slot, stream: Slot },
+    /// The case does not count unless this event is still pending.
+    ExpectPending(Slot),
+
+    /// Waits for all queued work, and reads the verdicts of the checks so far.
+    Settle,
+    /// Waits for the other lanes of the case, or for them to give up.
+    Meet,
+    /// A later round begins. From here on, nothing may be allocated.
+    NextRound,
+    /// Notes the free memory. A change since the last note is an observation.
+    NoteFreeMemory,
+}
+
+/// Linear memory to allocate.
+#[derive(Clone, Copy, Debug)]
+pub struct Allocation {
+    pub out: Slot,
+    pub kind: Kind,
+    pub layout: Layout,
+    /// The offset at which one virtual-memory mapping must end and the next begin.
+    pub seam: Option<u64>,
+    /// For pool memory.
+    pub stream: Slot,
+}
+
+/// What a texture reads.
+#[derive(Clone, Copy, Debug)]
+pub enum Resource {
+    Array(Slot, Shape),
+    /// One row as linear memory, or several as pitched memory.
+    Linear(Slot, Layout),
+}
+
+/// Where a kernel is launched.
+#[derive(Clone, Copy, Debug)]
+pub struct Queue {
+    pub kernels: Slot,
+    pub stream: Slot,
+}
+
+/// A memory, and the route by which it is filled or read.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    Host(Slot),
+    Device(Slot, Queue),
+    Image(Image, Queue),
+}
+
+/// A texture or surface object.
+#[derive(Clone, Copy, Debug)]
+pub struct Image {
+    pub object: Slot,
+    /// One of [`view`].
+    pub view: u32,
+    pub format: Format,
+    pub is_surface: bool,
+}
+
+/// A comparison of a whole memory with what it should hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Check {
+    pub target: Target,
+    pub expected: Expectation,
+    /// What the box held before the step under test.
+    pub prior: Contents,
+    pub sum: Option<Sum>,
+    /// Whether the memory is left alone until the verdict is read, and so can serve as evidence.
+    pub lasts: bool,
+}
+
+/// Which of the three sums a check yields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sum {
+    Before,
+    Cleared,
+    After,
+}
+
+/// What can be called directly, captured, or made a graph node.
+#[derive(Clone, Copy, Debug)]
+pub enum Work {
+    Copy(Transfer),
+    Memset(Memset),
+}
+
+/// A copy of a box.
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    pub api: Api,
+    pub from: End,
+    pub to: End,
+    pub region: Dims,
+    /// How many copies a batch is split into.
+    pub pieces: u64,
+    pub refusal: Refusal,
+}
+
+/// Whether the documentation lets the driver refuse a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Never,
+    /// It may, and which it does is an observation of this name.
+    Allowed(&'static str),
+    Required,
+}
+
+/// The source or destination of a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct End {
+    pub kind: Kind,
+    pub handle: Slot,
+    /// The context that owns it.
+    pub context: Slot,
+    pub layout: Layout,
+    pub at: Dims,
+}
+
+/// One memset call.
+#[derive(Clone, Copy, Debug)]
+pub struct Memset {
+    pub memory: Slot,
+    pub offset: u64,
+    /// The bytes in one value.
+    pub unit: u64,
+    pub value: u32,
+    /// The values in a row.
+    pub width: u64,
+    /// The pitch and the number of rows of a 2D memset.
+    pub rows: Option<(u64, u64)>,
+}
+
+impl Shape {
+    /// How the kernels address it.
+    pub fn view(self) -> u32 {
+        match self {
+            Shape::D1 => view::D1,
+            Shape::D2 => view::D2,
+            Shape::D3 => view::D3,
+            Shape::D1Layered => view::D1_LAYERED,
+            Shape::D2Layered => view::D2_LAYERED,
+            Shape::Cubemap => view::CUBEMAP,
+            Shape::CubemapLayered => view::CUBEMAP_LAYERED,
+        }
+    }
+
+    /// The descriptor of an array of this shape.
+    pub fn descriptor(self, extent: Dims, format: Format, is_surface: bool) -> ArrayDescriptor {
+        let Dims([width, height, depth]) = format.texels(extent);
+        let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
+        ArrayDescriptor {
+            width,
+            height: if matches!(self, Shape::D1 | Shape::D1Layered) { 0 } else { height },
+            depth: if self.rank() < 3 { 0 } else { depth },
+            format: format.code,
+            channels: format.channels,
+            flags: flag(self.is_layered(), abi::ARRAY_LAYERED)
+                | flag(self.is_cubemap(), abi::ARRAY_CUBEMAP)
+                | flag(is_surface, abi::ARRAY_SURFACE),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! A failure as it stands in a report.
+
+use serde::{Deserialize, Serialize};
+
+/// One failed case, as its first failing lane saw it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The case's ID.
+    pub case: String,
+    /// The lane, from 0.
+    pub lane: u32,
+    /// The lane's GPU.
+    pub gpu: u32,
+    /// The step at fault, such as "copy from array".
+    pub step: String,
+    /// The kind of fault.
+    pub cause: Cause,
+    /// The fault in words.
+    pub diagnosis: String,
+    /// The lane's three sums.
+    pub sums: Sums,
+    /// The wrong elements in the box.
+    pub wrong: Option<Wrong>,
+    /// The bytes changed outside the box.
+    pub stray: Option<Stray>,
+    /// What else is known, a sentence each.
+    pub notes: Vec<String>,
+    /// A whole command line that runs the case again.
+    pub replay: String,
+}
+
+/// The kind of a fault.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The destination holds what it held before.
+    NothingArrived,
+    /// Bytes outside the box changed.
+    OutsideBox,
+    /// A kernel did not run, or not to its end.
+    KernelNotRun,
+    /// The sums disagree although the bytes were found right, so a check is itself faulty.
+    WrongSum,
+    /// A legal call returned an error.
+    DriverError,
+    /// A call that must be refused was accepted.
+    NotRefused,
+    /// The thread's current context changed by itself.
+    ContextChanged,
+    /// Allocations and frees do not balance.
+    Leak,
+    /// An error left the context unusable.
+    StickyError,
+    /// The worker process died.
+    Crash,
+    /// A lane made no progress.
+    Hang,
+    /// The bytes are wrong in no known way.
+    #[default]
+    Unrecognised,
+}
+
+/// Sums of the squares of the box's 32-bit words, wrapping at 64 bits. One that was not reached is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sums {
+    /// Of the source, once filled.
+    #[serde(with = "hex")]
+    pub before: Option<u64>,
+    /// Of the destination, once cleared.
+    #[serde(with = "hex")]
+    pub cleared: Option<u64>,
+    /// Of the destination, after the last copy.
+    #[serde(with = "hex")]
+    pub after: Option<u64>,
+}
+
+/// The wrong elements in a box.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Wrong {
+    /// How many are wrong.
+    pub count: u64,
+    /// How many the box has.
+    pub total: u64,
+    /// The first, as x, y and z within the box.
+    pub first: [u64; 3],
+    /// What it should hold, in hexadecimal, as one little-endian number.
+    pub expected: String,
+    /// What it held. A byte that was overwritten before it could be read is `??`.
+    pub found: String,
+}
+
+/// The bytes changed outside a box.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Stray {
+    /// How many changed.
+    pub count: u64,
+    /// The first, as a distance from the box's first byte.
+    pub first: i64,
+    /// What it should hold.
+    pub expected: u8,
+    /// What it held.
+    pub found: u8,
+}
+
+impl Failure {
+    pub(crate) fn new(cause: Cause, diagnosis: impl Into<String>) -> Failure {
+        Failure { cause, diagnosis: diagnosis.into(), ..Failure::default() }
+    }
+}
+
+/// Sums are written as text, because many JSON readers round numbers above 2^53.
+mod hex {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(sum: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+        sum.map(|sum| format!("{sum:#018x}")).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+        let parse = |text: String| u64::from_str_radix(text.trim_start_matches("0x"), 16).map_err(D::Error::custom);
+        Option::<String>::deserialize(deserializer)?.map(parse).transpose()
+    }
+}
