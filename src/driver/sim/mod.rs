@@ -20,6 +20,8 @@ mod module;
 mod state;
 mod store;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod vmm;
 mod work;
 
