@@ -140,11 +140,10 @@ impl State {
     /// Removes the region that starts at an address, once its context has finished its work.
     fn free_if(&mut self, address: u64, is_right_kind: fn(&Kind) -> bool, otherwise: Status) -> Outcome {
         let region = self.regions.get(&address).filter(|region| is_right_kind(&region.kind) && !region.freeing);
-        if let Some(owner) = region.ok_or(otherwise)?.owner {
-            self.finish(owner)?;
-        }
+        let finished = region.ok_or(otherwise)?.owner.map_or(Ok(()), |owner| self.finish(owner));
+        // Even after a fault: the host may reuse an address that it believes to be unregistered.
         self.remove_region(address);
-        Ok(())
+        finished
     }
 
     pub fn free(&mut self, address: u64) -> Outcome {
