@@ -1,0 +1,297 @@
+//! Our C structs and constants against two independent sets of bindings: cuda-driver-sys, which is
+//! CUDA 10.2, and cudarc for what came later.
+
+use std::mem::offset_of;
+
+use copycheck::driver::Status;
+use copycheck::driver::abi::*;
+use cuda_driver_sys as old;
+use cudarc::driver::sys as new;
+
+/// The size of the field that `project` picks. It is never called.
+fn field_size<S, F>(_project: fn(*const S) -> *const F) -> usize {
+    size_of::<F>()
+}
+
+/// Asserts that two structs have the same size and alignment, and each pair of fields the same
+/// offset and size.
+macro_rules! same_layout {
+    ($ours:ty = $theirs:ty; $($($our:ident).+ = $($their:ident).+),* $(,)?) => {
+        assert_eq!((size_of::<$ours>(), align_of::<$ours>()), (size_of::<$theirs>(), align_of::<$theirs>()));
+        $(
+            #[allow(unsafe_code)]
+            // SAFETY: the closures only name a field's type, and never run.
+            let sizes = unsafe {
+                (field_size::<$ours, _>(|it| &raw const (*it).$($our).+), field_size::<$theirs, _>(|it| &raw const (*it).$($their).+))
+            };
+            assert_eq!(
+                (offset_of!($ours, $($our).+), sizes.0),
+                (offset_of!($theirs, $($their).+), sizes.1),
+                stringify!($($our).+)
+            );
+        )*
+    };
+}
+
+macro_rules! same_values {
+    ($($ours:expr => $theirs:expr),* $(,)?) => { $(assert_eq!($ours as u64, $theirs as u64, stringify!($ours));)* };
+}
+
+#[test]
+fn the_2d_copy_matches() {
+    same_layout! { Memcpy2D = old::CUDA_MEMCPY2D;
+        src.x_bytes = srcXInBytes, src.y = srcY, src.memory_type = srcMemoryType, src.host = srcHost,
+        src.device = srcDevice, src.array = srcArray, src.pitch = srcPitch,
+        dst.x_bytes = dstXInBytes, dst.y = dstY, dst.memory_type = dstMemoryType, dst.host = dstHost,
+        dst.device = dstDevice, dst.array = dstArray, dst.pitch = dstPitch,
+        width_bytes = WidthInBytes, height = Height,
+    }
+}
+
+#[test]
+fn the_3d_copy_matches_both_the_plain_and_the_peer_struct() {
+    macro_rules! same_as {
+        ($theirs:ty, $src_context:ident, $dst_context:ident) => {
+            same_layout! { Memcpy3D = $theirs;
+                src.x_bytes = srcXInBytes, src.y = srcY, src.z = srcZ, src.lod = srcLOD,
+                src.memory_type = srcMemoryType, src.host = srcHost, src.device = srcDevice, src.array = srcArray,
+                src.context = $src_context, src.pitch = srcPitch, src.height = srcHeight,
+                dst.x_bytes = dstXInBytes, dst.y = dstY, dst.z = dstZ, dst.lod = dstLOD,
+                dst.memory_type = dstMemoryType, dst.host = dstHost, dst.device = dstDevice, dst.array = dstArray,
+                dst.context = $dst_context, dst.pitch = dstPitch, dst.height = dstHeight,
+                width_bytes = WidthInBytes, height = Height, depth = Depth,
+            }
+        };
+    }
+    same_as!(old::CUDA_MEMCPY3D, reserved0, reserved1);
+    same_as!(old::CUDA_MEMCPY3D_PEER, srcContext, dstContext);
+}
+
+#[test]
+fn the_array_and_memset_descriptors_match() {
+    same_layout! { ArrayDescriptor = old::CUDA_ARRAY3D_DESCRIPTOR;
+        width = Width, height = Height, depth = Depth, format = Format, channels = NumChannels, flags = Flags,
+    }
+    same_layout! { MemsetParams = old::CUDA_MEMSET_NODE_PARAMS;
+        dst = dst, pitch = pitch, value = value, element_size = elementSize, width = width, height = height,
+    }
+}
+
+#[test]
+fn the_resource_descriptor_matches_each_member_of_the_union() {
+    same_layout! { ResourceDescriptor = old::CUDA_RESOURCE_DESC;
+        kind = resType, flags = flags, handle = res.array.hArray,
+        handle = res.linear.devPtr, format = res.linear.format, channels = res.linear.numChannels,
+        width = res.linear.sizeInBytes,
+        handle = res.pitch2D.devPtr, format = res.pitch2D.format, channels = res.pitch2D.numChannels,
+        width = res.pitch2D.width, height = res.pitch2D.height, pitch = res.pitch2D.pitchInBytes,
+    }
+}
+
+#[test]
+fn the_texture_descriptor_matches() {
+    same_layout! { TextureDescriptor = old::CUDA_TEXTURE_DESC;
+        address_mode = addressMode, filter_mode = filterMode, flags = flags, max_anisotropy = maxAnisotropy,
+        mipmap_filter_mode = mipmapFilterMode, mipmap_bias = mipmapLevelBias, border_color = borderColor,
+        reserved = reserved,
+    }
+    same_values! {
+        offset_of!(TextureDescriptor, mipmap_clamp) => offset_of!(old::CUDA_TEXTURE_DESC, minMipmapLevelClamp),
+        offset_of!(TextureDescriptor, mipmap_clamp) + 4 => offset_of!(old::CUDA_TEXTURE_DESC, maxMipmapLevelClamp),
+    }
+}
+
+#[test]
+fn the_virtual_memory_structs_match() {
+    same_layout! { Location = new::CUmemLocation; kind = type_, id = id }
+    same_layout! { AccessDescriptor = new::CUmemAccessDesc; location = location, flags = flags }
+    same_layout! { AllocationProperties = new::CUmemAllocationProp;
+        kind = type_, handle_types = requestedHandleTypes, location = location, win32 = win32HandleMetaData,
+        flags = allocFlags,
+    }
+}
+
+#[test]
+fn the_batch_structs_match() {
+    same_layout! { BatchAttributes = new::CUmemcpyAttributes;
+        access_order = srcAccessOrder, src_hint = srcLocHint, dst_hint = dstLocHint, flags = flags,
+    }
+    same_layout! { BatchOp = new::CUDA_MEMCPY3D_BATCH_OP;
+        src = src, dst = dst, extent = extent, access_order = srcAccessOrder, flags = flags,
+    }
+    same_layout! { BatchOperand = new::CUmemcpy3DOperand;
+        kind = type_, handle = op.ptr.ptr, handle = op.array.array, fields = op.array.offset,
+    }
+    let fields = offset_of!(BatchOperand, fields);
+    same_values! {
+        fields => offset_of!(new::CUmemcpy3DOperand, op.ptr.rowLength),
+        fields + 8 => offset_of!(new::CUmemcpy3DOperand, op.ptr.layerHeight),
+        fields + 16 => offset_of!(new::CUmemcpy3DOperand, op.ptr.locHint),
+    }
+}
+
+/// The handles of the default streams are C casts, which neither crate's bindings carry.
+#[test]
+fn flags_and_enums_match() {
+    same_values! {
+        MEMORY_HOST => old::CUmemorytype::CU_MEMORYTYPE_HOST,
+        MEMORY_DEVICE => old::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        MEMORY_ARRAY => old::CUmemorytype::CU_MEMORYTYPE_ARRAY,
+        MEMORY_UNIFIED => old::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+        ARRAY_LAYERED => old::CUDA_ARRAY3D_LAYERED,
+        ARRAY_SURFACE => old::CUDA_ARRAY3D_SURFACE_LDST,
+        ARRAY_CUBEMAP => old::CUDA_ARRAY3D_CUBEMAP,
+        RESOURCE_ARRAY => old::CUresourcetype::CU_RESOURCE_TYPE_ARRAY,
+        RESOURCE_LINEAR => old::CUresourcetype::CU_RESOURCE_TYPE_LINEAR,
+        RESOURCE_PITCH_2D => old::CUresourcetype::CU_RESOURCE_TYPE_PITCH2D,
+        ADDRESS_CLAMP => old::CUaddress_mode::CU_TR_ADDRESS_MODE_CLAMP,
+        TEXTURE_READ_AS_INTEGER => old::CU_TRSF_READ_AS_INTEGER,
+        TEXTURE_NORMALIZED_COORDINATES => old::CU_TRSF_NORMALIZED_COORDINATES,
+        TEXTURE_SRGB => old::CU_TRSF_SRGB,
+        STREAM_NON_BLOCKING => old::CUstream_flags::CU_STREAM_NON_BLOCKING,
+        CAPTURE_THREAD_LOCAL => old::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+        EVENT_DISABLE_TIMING => old::CUevent_flags::CU_EVENT_DISABLE_TIMING,
+        HOST_PORTABLE => old::CU_MEMHOSTALLOC_PORTABLE,
+        HOST_PORTABLE => old::CU_MEMHOSTREGISTER_PORTABLE,
+        ATTACH_GLOBAL => old::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL,
+        COMPUTE_MODE_PROHIBITED => old::CUcomputemode::CU_COMPUTEMODE_PROHIBITED,
+        COMPUTE_MODE_EXCLUSIVE_PROCESS => old::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS,
+        ALLOCATION_PINNED => new::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+        LOCATION_DEVICE => new::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+        ACCESS_READ_WRITE => new::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        OPERAND_POINTER => new::CUmemcpy3DOperandType::CU_MEMCPY_OPERAND_TYPE_POINTER,
+        OPERAND_ARRAY => new::CUmemcpy3DOperandType::CU_MEMCPY_OPERAND_TYPE_ARRAY,
+        ACCESS_IN_STREAM_ORDER => new::CUmemcpySrcAccessOrder::CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+    }
+}
+
+#[test]
+fn formats_match() {
+    use format::*;
+    use {new::CUarray_format as New, old::CUarray_format as Old};
+    same_values! {
+        U8 => Old::CU_AD_FORMAT_UNSIGNED_INT8,
+        U16 => Old::CU_AD_FORMAT_UNSIGNED_INT16,
+        U32 => Old::CU_AD_FORMAT_UNSIGNED_INT32,
+        I8 => Old::CU_AD_FORMAT_SIGNED_INT8,
+        I16 => Old::CU_AD_FORMAT_SIGNED_INT16,
+        I32 => Old::CU_AD_FORMAT_SIGNED_INT32,
+        F16 => Old::CU_AD_FORMAT_HALF,
+        F32 => Old::CU_AD_FORMAT_FLOAT,
+        UNORM_10_10_10_2 => New::CU_AD_FORMAT_UNORM_INT_101010_2,
+        BC1 => New::CU_AD_FORMAT_BC1_UNORM,
+        BC1_SRGB => New::CU_AD_FORMAT_BC1_UNORM_SRGB,
+        BC2 => New::CU_AD_FORMAT_BC2_UNORM,
+        BC2_SRGB => New::CU_AD_FORMAT_BC2_UNORM_SRGB,
+        BC3 => New::CU_AD_FORMAT_BC3_UNORM,
+        BC3_SRGB => New::CU_AD_FORMAT_BC3_UNORM_SRGB,
+        BC7 => New::CU_AD_FORMAT_BC7_UNORM,
+        BC7_SRGB => New::CU_AD_FORMAT_BC7_UNORM_SRGB,
+        BC4 => New::CU_AD_FORMAT_BC4_UNORM,
+        BC4_SNORM => New::CU_AD_FORMAT_BC4_SNORM,
+        BC5 => New::CU_AD_FORMAT_BC5_UNORM,
+        BC5_SNORM => New::CU_AD_FORMAT_BC5_SNORM,
+        BC6H => New::CU_AD_FORMAT_BC6H_UF16,
+        BC6H_SIGNED => New::CU_AD_FORMAT_BC6H_SF16,
+        UNORM8 => New::CU_AD_FORMAT_UNORM_INT8X1,
+        UNORM8 + 1 => New::CU_AD_FORMAT_UNORM_INT8X2,
+        UNORM8 + 2 => New::CU_AD_FORMAT_UNORM_INT8X4,
+        UNORM16 => New::CU_AD_FORMAT_UNORM_INT16X1,
+        UNORM16 + 1 => New::CU_AD_FORMAT_UNORM_INT16X2,
+        UNORM16 + 2 => New::CU_AD_FORMAT_UNORM_INT16X4,
+        SNORM8 => New::CU_AD_FORMAT_SNORM_INT8X1,
+        SNORM8 + 1 => New::CU_AD_FORMAT_SNORM_INT8X2,
+        SNORM8 + 2 => New::CU_AD_FORMAT_SNORM_INT8X4,
+        SNORM16 => New::CU_AD_FORMAT_SNORM_INT16X1,
+        SNORM16 + 1 => New::CU_AD_FORMAT_SNORM_INT16X2,
+        SNORM16 + 2 => New::CU_AD_FORMAT_SNORM_INT16X4,
+    }
+}
+
+#[test]
+fn attributes_match() {
+    use attribute::*;
+    use old::CUdevice_attribute_enum::*;
+    same_values! {
+        MAX_PITCH => CU_DEVICE_ATTRIBUTE_MAX_PITCH,
+        TEXTURE_ALIGNMENT => CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT,
+        MULTIPROCESSORS => CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+        COMPUTE_MODE => CU_DEVICE_ATTRIBUTE_COMPUTE_MODE,
+        TEXTURE_PITCH_ALIGNMENT => CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT,
+        COMPUTE_CAPABILITY[0] => CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+        COMPUTE_CAPABILITY[1] => CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        MANAGED_MEMORY => CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY,
+        HOST_REGISTER => CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED,
+        VIRTUAL_MEMORY => new::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED,
+        MEMORY_POOLS => new::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
+        TEXTURE_1D[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH,
+        TEXTURE_2D[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH,
+        TEXTURE_2D[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT,
+        TEXTURE_3D[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH,
+        TEXTURE_3D[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT,
+        TEXTURE_3D[2] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH,
+        TEXTURE_3D_ALTERNATE[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH_ALTERNATE,
+        TEXTURE_3D_ALTERNATE[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT_ALTERNATE,
+        TEXTURE_3D_ALTERNATE[2] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH_ALTERNATE,
+        TEXTURE_1D_LAYERED[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_WIDTH,
+        TEXTURE_1D_LAYERED[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_LAYERS,
+        TEXTURE_2D_LAYERED[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_WIDTH,
+        TEXTURE_2D_LAYERED[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_HEIGHT,
+        TEXTURE_2D_LAYERED[2] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_LAYERS,
+        TEXTURE_CUBEMAP[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_WIDTH,
+        TEXTURE_CUBEMAP_LAYERED[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_WIDTH,
+        TEXTURE_CUBEMAP_LAYERED[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_LAYERS,
+        TEXTURE_1D_MIPMAPPED[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH,
+        TEXTURE_2D_MIPMAPPED[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_WIDTH,
+        TEXTURE_2D_MIPMAPPED[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_HEIGHT,
+        TEXTURE_1D_LINEAR[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH,
+        TEXTURE_2D_LINEAR[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_WIDTH,
+        TEXTURE_2D_LINEAR[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_HEIGHT,
+        TEXTURE_2D_LINEAR[2] => CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH,
+        SURFACE_1D[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_WIDTH,
+        SURFACE_2D[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_WIDTH,
+        SURFACE_2D[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_HEIGHT,
+        SURFACE_3D[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_WIDTH,
+        SURFACE_3D[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_HEIGHT,
+        SURFACE_3D[2] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_DEPTH,
+        SURFACE_1D_LAYERED[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_WIDTH,
+        SURFACE_1D_LAYERED[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_LAYERS,
+        SURFACE_2D_LAYERED[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_WIDTH,
+        SURFACE_2D_LAYERED[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_HEIGHT,
+        SURFACE_2D_LAYERED[2] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_LAYERS,
+        SURFACE_CUBEMAP[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_WIDTH,
+        SURFACE_CUBEMAP_LAYERED[0] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_WIDTH,
+        SURFACE_CUBEMAP_LAYERED[1] => CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_LAYERS,
+    }
+}
+
+#[test]
+fn every_named_status_has_the_drivers_name_and_code() {
+    use new::cudaError_enum::*;
+    #[rustfmt::skip]
+    let theirs = [
+        CUDA_SUCCESS, CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_NOT_INITIALIZED,
+        CUDA_ERROR_DEINITIALIZED, CUDA_ERROR_STUB_LIBRARY, CUDA_ERROR_DEVICE_UNAVAILABLE, CUDA_ERROR_NO_DEVICE,
+        CUDA_ERROR_INVALID_DEVICE, CUDA_ERROR_DEVICE_NOT_LICENSED, CUDA_ERROR_INVALID_IMAGE, CUDA_ERROR_INVALID_CONTEXT,
+        CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_ECC_UNCORRECTABLE, CUDA_ERROR_CONTEXT_ALREADY_IN_USE,
+        CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, CUDA_ERROR_INVALID_PTX, CUDA_ERROR_NVLINK_UNCORRECTABLE,
+        CUDA_ERROR_JIT_COMPILER_NOT_FOUND, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, CUDA_ERROR_JIT_COMPILATION_DISABLED,
+        CUDA_ERROR_CONTAINED, CUDA_ERROR_OPERATING_SYSTEM, CUDA_ERROR_INVALID_HANDLE, CUDA_ERROR_ILLEGAL_STATE,
+        CUDA_ERROR_NOT_FOUND, CUDA_ERROR_NOT_READY, CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+        CUDA_ERROR_LAUNCH_TIMEOUT, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, CUDA_ERROR_PEER_ACCESS_NOT_ENABLED,
+        CUDA_ERROR_CONTEXT_IS_DESTROYED, CUDA_ERROR_ASSERT, CUDA_ERROR_TOO_MANY_PEERS,
+        CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED,
+        CUDA_ERROR_HARDWARE_STACK_ERROR, CUDA_ERROR_ILLEGAL_INSTRUCTION, CUDA_ERROR_MISALIGNED_ADDRESS,
+        CUDA_ERROR_INVALID_ADDRESS_SPACE, CUDA_ERROR_INVALID_PC, CUDA_ERROR_LAUNCH_FAILED, CUDA_ERROR_NOT_PERMITTED,
+        CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_SYSTEM_NOT_READY, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH,
+        CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, CUDA_ERROR_MPS_CONNECTION_FAILED,
+        CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+        CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, CUDA_ERROR_TIMEOUT,
+        CUDA_ERROR_UNKNOWN,
+    ];
+    for (status, name) in Status::NAMED {
+        let found = theirs.iter().find(|code| **code as u32 == status.0).map(|code| format!("{code:?}"));
+        let prefix = if *status == Status::SUCCESS { "CUDA_" } else { "CUDA_ERROR_" };
+        assert_eq!(found, Some(format!("{prefix}{name}")));
+    }
+}
