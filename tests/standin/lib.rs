@@ -1,0 +1,57 @@
+//! A stand-in for `libcuda.so.1` over the simulator, so that tests reach the real loader with no GPU.
+//!
+//! `STANDIN_MACHINE` describes the machine, as [`Machine`] parses it.
+#![allow(unsafe_code, non_snake_case)]
+
+use std::ffi::{CString, c_char, c_void};
+use std::sync::LazyLock;
+
+use copycheck::driver::abi::*;
+use copycheck::driver::sim::{Machine, Simulator};
+use copycheck::driver::{Call, Driver, Status};
+
+static DRIVER: LazyLock<Box<dyn Driver>> = LazyLock::new(build_driver);
+
+fn build_driver() -> Box<dyn Driver> {
+    Box::new(Simulator::new(machine()))
+}
+
+/// A description that does not parse gives a driver that will not start, never a healthy default.
+fn machine() -> Machine {
+    let mut settings = std::env::var_os("STANDIN_MACHINE").unwrap_or_default().to_string_lossy().into_owned();
+    if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|devices| devices.is_empty()) {
+        // First, because a driver that cannot start never gets as far as looking for devices.
+        settings.insert_str(0, &format!("init-error={},", Status::NO_DEVICE.0));
+    }
+    settings.parse().unwrap_or_else(|error| {
+        eprintln!("STANDIN_MACHINE: {error}");
+        Machine::new(0)
+    })
+}
+
+macro_rules! export {
+    ($($name:ident $symbol:ident($($arg:ident: $type:ty),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $symbol($($arg: $type),*) -> Status {
+            // SAFETY: whoever calls the C function makes the promises that `cuda.h` asks for.
+            unsafe { DRIVER.call(Call::$name { $($arg),* }) }
+        }
+    )*};
+}
+copycheck::driver_calls!(export);
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuGetErrorName(status: Status, out: *mut *const c_char) -> Status {
+    static NAMES: LazyLock<Vec<(Status, CString)>> = LazyLock::new(|| {
+        let prefix = |status| if status == Status::SUCCESS { "CUDA_" } else { "CUDA_ERROR_" };
+        let spell = |&(status, name)| Some((status, CString::new([prefix(status), name].concat()).ok()?));
+        Status::NAMED.iter().filter_map(spell).collect()
+    });
+    if out.is_null() {
+        return Status::INVALID_VALUE;
+    }
+    let name = NAMES.iter().find(|(known, _)| *known == status).map(|(_, name)| name.as_ptr());
+    // SAFETY: the caller vouches for a pointer that is not null.
+    unsafe { out.write(name.unwrap_or(std::ptr::null())) };
+    if name.is_some() { Status::SUCCESS } else { Status::INVALID_VALUE }
+}
