@@ -22,7 +22,8 @@ macro_rules! same_layout {
             #[allow(unsafe_code)]
             // SAFETY: the closures only name a field's type, and never run.
             let sizes = unsafe {
-                (field_size::<$ours, _>(|it| &raw const (*it).$($our).+), field_size::<$theirs, _>(|it| &raw const (*it).$($their).+))
+                (field_size::<$ours, _>(|it| &raw const (*it).$($our).+),
+                 field_size::<$theirs, _>(|it| &raw const (*it).$($their).+))
             };
             assert_eq!(
                 (offset_of!($ours, $($our).+), sizes.0),

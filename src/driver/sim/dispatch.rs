@@ -265,7 +265,8 @@ unsafe fn dispatch(s: &mut State, call: Call) -> Outcome {
         Memcpy3DPeer { copy } => s.copy_between_contexts(get(copy)?, SYNC),
         Memcpy3DPeerAsync { copy, stream } => s.copy_between_contexts(get(copy)?, Some(stream)),
         MemcpyBatchAsync { dsts, srcs, sizes, count, attributes, attribute_starts, attribute_count, stream }
-        | MemcpyBatchAsync12 { dsts, srcs, sizes, count, attributes, attribute_starts, attribute_count, stream, .. } => {
+        | MemcpyBatchAsync12 { dsts, srcs, sizes, count, attributes, attribute_starts, attribute_count, stream, .. }
+        => {
             let lists = [list(dsts, count)?, list(srcs, count)?, list(sizes, count)?];
             let (attributes, starts) = (list(attributes, attribute_count)?, list(attribute_starts, attribute_count)?);
             let mut index = u64::MAX;
