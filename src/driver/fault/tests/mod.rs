@@ -1,0 +1,1 @@
+//! Each effect, over the simulator, through plain driver calls.
