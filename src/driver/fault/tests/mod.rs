@@ -1,1 +1,6 @@
-//! Each effect, over the simulator, through plain driver calls.
+//! Each effect and trigger, over the simulator, through plain driver calls.
+
+mod effects;
+mod failures;
+mod rig;
+mod triggers;
