@@ -5,7 +5,7 @@ mod case;
 pub mod driver;
 mod gpu;
 mod machine;
-mod plan;
+mod matrix;
 mod text;
 mod verify;
 
