@@ -25,8 +25,8 @@ pub fn pairs(mut draw: Draw) -> Cases {
 }
 
 /// Each memory at each end, by each call and each submission, with and without an offset in that memory.
-pub fn triples(mut draw: Draw) -> Cases {
-    let pins = Pin::all(draw.site.scope.managed);
+pub fn wanted_triples(managed: bool) -> Vec<[Pin; 3]> {
+    let pins = Pin::all(managed);
     let mut wanted = Vec::new();
     for &end in &pins {
         let fit = match end {
@@ -38,5 +38,11 @@ pub fn triples(mut draw: Draw) -> Cases {
             wanted.extend([Fit::Whole, Fit::Inside].map(|place| [end, call, fit(place)]));
         }
     }
+    wanted
+}
+
+/// A case for each of those triples.
+pub fn triples(mut draw: Draw) -> Cases {
+    let wanted = wanted_triples(draw.site.scope.managed);
     Box::new(wanted.into_iter().filter_map(move |pins| draw.small(&pins, Mix::Cheap)))
 }

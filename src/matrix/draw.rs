@@ -3,7 +3,7 @@
 use super::dice::Dice;
 use super::recipe::{Mix, Pin, Recipe};
 use super::site::{KIB, Site};
-use crate::case::{Api, Case, Format, Kind, Submit};
+use crate::case::{Api, Case, Format, Kind, Shape, Submit};
 
 /// The random recipes that are tried before the search.
 const ATTEMPTS: usize = 24;
@@ -11,7 +11,7 @@ const ATTEMPTS: usize = 24;
 const MEMSETS: u64 = 128;
 
 /// Between them, these choices make room for every legal pair and triple. The tests prove it.
-const SEARCH: [&[Pin]; 6] = [
+const SEARCH: [&[Pin]; 7] = [
     &[Pin::Source(Kind::Device), Pin::Source(Kind::Pinned), Pin::Source(Kind::Array), Pin::Source(Kind::Vmm)],
     &[
         Pin::Destination(Kind::Device),
@@ -20,6 +20,7 @@ const SEARCH: [&[Pin]; 6] = [
         Pin::Destination(Kind::Vmm),
     ],
     &[Pin::Stops(1), Pin::Stops(0), Pin::Stops(2)],
+    &[Pin::Shape(Some(Shape::D2)), Pin::Shape(Some(Shape::D3))],
     &[Pin::Api(Api::D3), Pin::Api(Api::Batch)],
     &[Pin::Submit(Submit::Stream), Pin::Submit(Submit::Sync)],
     &[Pin::Format(Format::F32X1), Pin::Format(Format::U8X1)],
@@ -71,10 +72,15 @@ impl Draw {
             let recipe = Recipe::random(&mut self.dice, mix, self.site.scope.managed);
             self.attempt(recipe, pins, bytes).filter(|(_, case)| is_thrifty(case, bytes))
         });
-        random.or_else(|| self.search(Recipe::MODEST, &SEARCH, pins))
+        random.or_else(|| self.modest(pins))
     }
 
-    /// Tries every combination of the choices, so that success does not depend on the dice.
+    /// A tiny case with these values, found by a search whose success does not depend on the dice.
+    pub fn modest(&mut self, pins: &[Pin]) -> Option<(Recipe, Case)> {
+        self.search(Recipe::MODEST, &SEARCH, pins)
+    }
+
+    /// Tries every combination of the choices.
     fn search(&mut self, mut recipe: Recipe, choices: &[&[Pin]], pins: &[Pin]) -> Option<(Recipe, Case)> {
         match choices {
             [] => self.attempt(recipe, pins, 64),

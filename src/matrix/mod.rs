@@ -14,6 +14,8 @@ mod site;
 mod sizes;
 mod sizing;
 mod soak;
+#[cfg(test)]
+mod tests;
 mod themes;
 
 pub use cell::{Cell, cells};

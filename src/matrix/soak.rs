@@ -38,7 +38,7 @@ pub fn soak(facts: &Facts, scope: &Scope) -> Box<dyn Iterator<Item = (String, Ca
             let mut draw = Draw { site: site(broad[run].clone()), dice };
             return (0..RUN.div_ceil(broad.len())).filter_map(|_| copy(&mut draw)).collect();
         };
-        // Of each eight runs, the broad crews have six.
+        // Of each eight runs, one goes to a light crew, one to a pair of peers, and the rest to the broad crews.
         let (lap, step) = (turn / 8, turn % 8);
         if step == 7 && !pairs.is_empty() {
             let (near, far) = pairs[lap % pairs.len()];
@@ -47,7 +47,7 @@ pub fn soak(facts: &Facts, scope: &Scope) -> Box<dyn Iterator<Item = (String, Ca
             let cases = (0..RUN / 3).filter_map(|_| peers::random(&mut draw, far, access));
             return cases.map(|case| ("soak/small/peers", case)).collect();
         }
-        let crew = if step == 6 { &light[lap % light.len()] } else { &broad[(lap * 7 + step.min(6)) % broad.len()] };
+        let crew = if step == 6 { &light[lap % light.len()] } else { &broad[(lap * 6 + step) % broad.len()] };
         let mut draw = Draw { site: site(crew.clone()), dice };
         (0..RUN).filter_map(|_| copy(&mut draw)).collect::<Vec<_>>()
     });

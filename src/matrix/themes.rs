@@ -18,20 +18,20 @@ pub fn small(draw: Draw) -> Cases {
 
 /// Cases in which several slow features meet.
 pub fn crossings(draw: Draw) -> Cases {
-    repeat(draw.site.level().pick(400, 115_000), draw, |draw| draw.small(&[], Mix::Even))
+    repeat(draw.site.level().pick(400, 180_000), draw, |draw| draw.small(&[], Mix::Even))
 }
 
 /// Drivers choose a copy path by shape and size, so each shape and kind of memory comes up at a medium size too.
 pub fn medium(mut draw: Draw) -> Cases {
     let mut pins = Pin::all(draw.site.scope.managed);
     pins.retain(|pin| !matches!(pin, Pin::Format(_) | Pin::LaterShape(_)));
-    let count = pins.len() * draw.site.level().pick(1, 30);
+    let count = pins.len() * draw.site.level().pick(1, 60);
     Box::new(pins.into_iter().cycle().take(count).filter_map(move |pin| draw.medium(&[pin], Mix::Cheap)))
 }
 
 /// Large boxes of any kind that stays on the device.
 pub fn large(draw: Draw) -> Cases {
-    repeat(draw.site.level().pick(0, 60), draw, |draw| {
+    repeat(draw.site.level().pick(0, 200), draw, |draw| {
         let bytes = draw.dice.scale(draw.site.large() / 16, draw.site.large());
         large_box(draw, bytes)
     })

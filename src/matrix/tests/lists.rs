@@ -1,0 +1,144 @@
+//! What holds for whole lists: soundness, uniqueness, counts, determinism and crews.
+
+use std::collections::{BTreeSet, HashSet};
+
+use rstest::rstest;
+
+use super::machines::{assert_sound, cases, machine};
+use crate::case::{Case, ContextKind, Legality, Peer};
+use crate::machine::{ComputeMode, Facts, Features, Gpu};
+use crate::matrix::{Level, Scope, cells};
+use crate::text::digest;
+
+/// Checks every cell and case, and counts the cases.
+fn audit(facts: &Facts, scope: &Scope) -> usize {
+    let (mut names, mut ids) = (HashSet::new(), HashSet::new());
+    for cell in cells(facts, scope) {
+        let name = &cell.name;
+        assert!(name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'+' | b'/')), "{name}");
+        assert_eq!(name.split('/').count(), 3, "{name}");
+        assert!(names.insert(name.clone()), "{name} appears twice");
+        assert!(cell.cases().next().is_some(), "{name} is empty");
+        for case in cell.cases() {
+            assert_sound(&case, facts, scope);
+            assert!(ids.insert(digest(&case.to_string())), "{case} appears twice");
+        }
+    }
+    ids.len()
+}
+
+#[rstest]
+fn quick_is_sound_and_has_42_000_cases(#[values(1, 3, 8)] gpus: u32, #[values(1, 80)] gib: u64) {
+    let (facts, scope) = machine(gpus, gib, Level::Quick);
+    assert!(audit(&facts, &scope) >= 42_000);
+}
+
+#[rstest]
+#[case(1, 80, false)]
+#[case(3, 1, true)]
+#[case(8, 80, true)]
+fn full_is_sound_and_has_520_000_cases(#[case] gpus: u32, #[case] gib: u64, #[case] managed: bool) {
+    let (facts, scope) = machine(gpus, gib, Level::Full);
+    assert!(audit(&facts, &Scope { managed, ..scope }) >= 520_000);
+}
+
+#[rstest]
+fn one_gpu_has_at_most_30_cells(#[values(Level::Quick, Level::Full)] level: Level) {
+    let (facts, scope) = machine(1, 80, level);
+    assert!((20..=30).contains(&cells(&facts, &scope).len()));
+}
+
+#[test]
+fn unlike_gpus_get_only_the_cases_that_suit_them_all() {
+    let (mut facts, scope) = machine(2, 80, Level::Quick);
+    facts.gpus[1].total_memory /= 40;
+    facts.gpus[1].limits.textures[1].0 = [65536, 16384, 1];
+    assert!(audit(&facts, &scope) >= 42_000);
+}
+
+#[test]
+fn the_seed_alone_changes_the_cases() {
+    let (facts, scope) = machine(1, 1, Level::Quick);
+    let list = cases(&facts, &scope, "");
+    let mut backwards: Vec<Vec<Case>> = cells(&facts, &scope).iter().rev().map(|cell| cell.cases().collect()).collect();
+    backwards.reverse();
+    assert!(list == backwards.concat());
+    let (seen, other) = (list.iter().collect::<HashSet<_>>(), cases(&facts, &Scope { seed: 2, ..scope }, ""));
+    assert!(other.iter().filter(|case| !seen.contains(case)).count() > 38_000);
+}
+
+#[test]
+fn what_a_machine_lacks_is_skipped_and_stays_in_the_list() {
+    let (facts, scope) = machine(2, 1, Level::Quick);
+    let mut poor = Facts { api_version: 11040, has_batches: false, ..facts.clone() };
+    for gpu in &mut poor.gpus {
+        gpu.features =
+            Features { memory_pools: false, virtual_memory: false, host_register: false, managed_memory: false };
+        (gpu.compute_mode, gpu.peers) = (ComputeMode::Exclusive, Vec::new());
+    }
+    let list = cases(&poor, &scope, "");
+    assert!(list == cases(&facts, &scope, ""));
+    assert!(list.iter().any(|case| matches!(case.legality(&poor), Legality::Unsupported(_))));
+}
+
+fn crews(facts: &Facts, scope: &Scope, suffix: &str) -> String {
+    let cells = cells(facts, scope);
+    cells.iter().filter_map(|cell| cell.name.strip_suffix(suffix)).collect::<Vec<_>>().join(" ")
+}
+
+#[rstest]
+#[case(&[3], "gpu3 gpu3-x2 gpu3-x4 gpu3-created")]
+#[case(&[4, 1], "all gpu4 gpu1 gpu4-x2 gpu4-x4 gpu1-x2 gpu1-x4 all-created")]
+#[case(
+    &[0, 1, 2, 3, 4],
+    "all gpu0 gpu1 gpu2 gpu3 gpu4 gpus0+1 gpus2+3 gpus0+1+2+3 gpu0-x2 gpu0-x4 gpu1-x2 gpu1-x4 gpu2-x2 gpu2-x4 \
+     gpu3-x2 gpu3-x4 gpu4-x2 gpu4-x4 all-created"
+)]
+#[case(&[], "")]
+fn the_crews_follow_the_selected_gpus(#[case] gpus: &[u32], #[case] names: &str) {
+    let (facts, scope) = machine(5, 1, Level::Quick);
+    let scope = Scope { gpus: gpus.iter().copied().map(Gpu).collect(), ..scope };
+    assert_eq!(crews(&facts, &scope, "/small/copies"), names);
+}
+
+#[rstest]
+#[case("gpu1/small/copies", &[1], 1, ContextKind::Primary)]
+#[case("gpus2+3/large/copies", &[2, 3], 2, ContextKind::Primary)]
+#[case("gpu2-x4/small/copies", &[2], 4, ContextKind::Primary)]
+#[case("all/small/pairs", &[0, 1, 2, 3], 4, ContextKind::Primary)]
+#[case("all-created/small/copies", &[0, 1, 2, 3], 4, ContextKind::Created)]
+fn a_cell_runs_where_its_name_says(
+    #[case] name: &str,
+    #[case] gpus: &[u32],
+    #[case] lanes: u32,
+    #[case] context: ContextKind,
+) {
+    let (facts, scope) = machine(4, 1, Level::Quick);
+    let places: BTreeSet<_> = cases(&facts, &scope, name).into_iter().map(|c| (c.gpus, c.lanes, c.context)).collect();
+    assert_eq!(places, [(gpus.iter().copied().map(Gpu).collect(), lanes, context)].into());
+}
+
+#[rstest]
+#[case(3, 1, "gpu0 gpu1 gpu2")]
+#[case(3, 2, "gpus0+1 gpus2+0")]
+#[case(3, 3, "all")]
+#[case(3, 4, "all-x4")]
+#[case(1, 4, "gpu0-x4")]
+#[case(1, 64, "gpu0-x64")]
+fn a_set_number_of_lanes_holds_for_every_case(#[case] gpus: u32, #[case] lanes: u32, #[case] broad: &str) {
+    let (facts, scope) = machine(gpus, 1, Level::Quick);
+    let scope = Scope { lanes: Some(lanes), ..scope };
+    assert_eq!(crews(&facts, &scope, "/small/pairs"), broad);
+    assert!(audit(&facts, &scope) >= 40_000 * broad.split(' ').count());
+    let peers = cases(&facts, &scope, if lanes == 1 { "small/peers" } else { "peers-at-once" });
+    assert!(!peers.is_empty() && peers.iter().all(|case| (case.peer == Peer::All) == (lanes > 1)));
+}
+
+#[rstest]
+#[case("quick", Level::Quick)]
+#[case("FULL", Level::Full)]
+fn levels_are_read_in_any_case_and_written_in_lower_case(#[case] text: &str, #[case] level: Level) {
+    assert_eq!(text.parse(), Ok(level));
+    assert_eq!(level.to_string(), text.to_lowercase());
+    assert_eq!(serde_json::to_value(level).unwrap(), text.to_lowercase());
+}

@@ -1,0 +1,39 @@
+//! The soak.
+
+use std::collections::{BTreeSet, HashSet};
+
+use rstest::rstest;
+
+use super::machines::{assert_sound, machine};
+use crate::matrix::{Level, Scope, soak};
+
+#[rstest]
+#[case(1, 80, None)]
+#[case(3, 1, None)]
+#[case(8, 80, Some(1))]
+#[case(3, 1, Some(2))]
+fn it_is_sound_and_reaches_every_gpu_at_once(#[case] gpus: u32, #[case] gib: u64, #[case] lanes: Option<u32>) {
+    let (facts, scope) = machine(gpus, gib, Level::Quick);
+    let scope = Scope { lanes, ..scope };
+    let (groups, list): (BTreeSet<_>, Vec<_>) = soak(&facts, &scope).take(20_000).unzip();
+    list.iter().for_each(|case| assert_sound(case, &facts, &scope));
+    assert_eq!(list.iter().map(|case| case.salt).collect::<HashSet<_>>().len(), 20_000);
+    assert_eq!(groups.len(), if lanes == Some(2) { 4 } else { 5 }, "{groups:?}");
+    assert_eq!(list[..310].iter().flat_map(|case| &case.gpus).collect::<HashSet<_>>().len(), gpus as usize);
+    let runs = list.chunk_by(|a, b| (&a.gpus, a.lanes, a.context, a.peer) == (&b.gpus, b.lanes, b.context, b.peer));
+    assert!(runs.count() < 100);
+}
+
+#[test]
+fn it_follows_the_seed() {
+    let (facts, scope) = machine(2, 1, Level::Quick);
+    let start = |seed| soak(&facts, &Scope { seed, ..scope.clone() }).take(1000).collect::<Vec<_>>();
+    assert!(start(1) == start(1));
+    assert!(start(1) != start(2));
+}
+
+#[test]
+fn it_ends_where_there_is_no_gpu() {
+    let (facts, scope) = machine(1, 1, Level::Quick);
+    assert_eq!(soak(&facts, &Scope { gpus: Vec::new(), ..scope }).count(), 0);
+}
