@@ -8,6 +8,8 @@ mod id;
 mod legality;
 mod rules;
 mod spec;
+#[cfg(test)]
+mod tests;
 
 pub use axes::{Access, Api, ContextKind, Data, Expect, Kind, Memset, Order, Peer, Shape, Side, Submit, Witness};
 pub use footprint::Footprint;
