@@ -1,12 +1,37 @@
 //! A multi-GPU correctness harness for CUDA array and texture copies.
+//!
+//! One thread for each GPU binds its own context and makes round trips: it fills memory, copies it
+//! to an array, clears it, and copies it back. Kernels compare every byte at every step, and the
+//! array is read through a texture, so that two mistakes cannot cancel.
+//!
+//! [`Job`] runs a [`Case`], or the whole matrix, in the calling process and gives a [`Report`].
+//! The driver is loaded at run time, so building needs no CUDA toolkit. The `cli` feature, which is
+//! on by default, is needed only for the `copycheck` binary.
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
+compile_error!("copycheck supports 64-bit little-endian Linux only");
 
 mod case;
-#[doc(hidden)]
-pub mod driver;
 mod gpu;
 mod machine;
 mod matrix;
+mod plan;
+mod report;
+mod run;
 mod text;
 mod verify;
 
+// These serve the binary and the project's own tests. They are no part of the library's promise.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod driver;
+#[doc(hidden)]
+pub use gpu::measure;
+
 pub use case::{Case, CaseError};
+pub use matrix::Level;
+pub use report::{Counts, GpuResult, Group, Observed, Pair, Reason, Report, Totals, Verdict};
+pub use run::{Backend, Job, JobError};
+pub use verify::{Cause, Failure, Stray, Sums, Wrong};

@@ -1,3 +1,5 @@
-//! The `copycheck` binary.
+//! The `copycheck` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    copycheck::cli::main()
+}

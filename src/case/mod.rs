@@ -12,10 +12,9 @@ mod spec;
 mod tests;
 
 pub use axes::{Access, Api, ContextKind, Data, Expect, Kind, Memset, Order, Peer, Shape, Side, Submit, Witness};
-pub use footprint::Footprint;
 pub use format::{Class, Format};
 pub use geometry::{Dims, Layout, Rows};
-pub use id::{CaseError, KEYS};
+pub use id::CaseError;
 pub use legality::Legality;
 pub use rules::MAX_LANES;
 pub use spec::{Case, Memory, Seat};

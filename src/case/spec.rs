@@ -195,6 +195,11 @@ impl Case {
         self.memories[index].is_array() && (index == 0 || self.witness == Witness::Surface)
     }
 
+    /// Whether it has so many rounds that the drift in free memory is worth observing.
+    pub(crate) fn is_long_loop(&self) -> bool {
+        self.rounds >= 50
+    }
+
     /// The bytes that each copy moves.
     pub(crate) fn box_bytes(&self) -> u64 {
         self.region.count().saturating_mul(self.format.bytes)

@@ -34,6 +34,14 @@ pub enum LoadError {
     },
 }
 
+impl LoadError {
+    /// Whether there is no driver library at all, as opposed to a broken one.
+    pub fn is_absence(&self) -> bool {
+        let is_missing = |reason: &str| reason.starts_with(SONAME) && reason.contains("No such file");
+        matches!(self, LoadError::Unloadable { reason } if is_missing(reason))
+    }
+}
+
 /// A loaded driver library.
 pub struct Library {
     /// The address of each call, indexed by [`CallId`]; zero where the library lacks it.

@@ -29,9 +29,9 @@ impl Lane {
                 let bytes = unsafe { host_bytes(run.get(memory), expected) };
                 Some(window.rows.clone().flat_map(|row| part(bytes, rows.row_start(row), window)).copied().collect())
             }
-            Target::Device(memory, queue) => {
-                self.visit(run.get(queue.kernels) as usize, |lane| gather(lane.calls(), run.get(memory), &rows, window)).ok()
-            }
+            Target::Device(memory, queue) => self
+                .visit(run.get(queue.kernels) as usize, |lane| gather(lane.calls(), run.get(memory), &rows, window))
+                .ok(),
             Target::Image(image, queue) => {
                 self.visit(run.get(queue.kernels) as usize, |lane| lane.dump(run, &image, queue, expected, window)).ok()
             }
@@ -39,8 +39,16 @@ impl Lane {
     }
 
     /// Reads whole elements through a texture or surface.
-    fn dump(&self, run: &Run, image: &Image, queue: Queue, expected: &Expectation, window: &Window) -> Result<Vec<u8>, CallError> {
-        let (width, height, element) = (window.bytes.end - window.bytes.start, expected.region.0[1], expected.layout.element);
+    fn dump(
+        &self,
+        run: &Run,
+        image: &Image,
+        queue: Queue,
+        expected: &Expectation,
+        window: &Window,
+    ) -> Result<Vec<u8>, CallError> {
+        let (width, height, element) =
+            (window.bytes.end - window.bytes.start, expected.region.0[1], expected.layout.element);
         let (bytes, mut owned) = (width * (window.rows.end - window.rows.start), Owned::default());
         // SAFETY: the parts dumped add up to the buffer, which is freed only after the wait.
         unsafe {
@@ -48,7 +56,8 @@ impl Lane {
             let (mut row, mut queued) = (window.rows.start, Ok(()));
             while row < window.rows.end && queued.is_ok() {
                 let (y, left) = (row % height, window.rows.end - row);
-                let (rows, slices) = if y == 0 && left >= height { (height, left / height) } else { (left.min(height - y), 1) };
+                let (rows, slices) =
+                    if y == 0 && left >= height { (height, left / height) } else { (left.min(height - y), 1) };
                 let at = expected.at.zip(Dims([window.bytes.start / element, y, row / height]), |a, b| a + b);
                 let part = Expectation { at, region: Dims([width / element, rows, slices]), ..*expected };
                 let to = buffer + (row - window.rows.start) * width;

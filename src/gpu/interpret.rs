@@ -184,32 +184,51 @@ impl Lane {
                 Step::CreateArray { out, ref descriptor, levels, is_past_limit } => {
                     let outcome = match levels {
                         0 => self.create(run, out, Resource::Array, |out| Call::ArrayCreate { out, descriptor }),
-                        _ => self.create(run, out, Resource::Mipmapped, |out| Call::MipmappedArrayCreate { out, descriptor, levels }),
+                        _ => self.create(run, out, Resource::Mipmapped, |out| Call::MipmappedArrayCreate {
+                            out,
+                            descriptor,
+                            levels,
+                        }),
                     };
                     match outcome {
-                        Err(CallError { status: Status::INVALID_VALUE, .. }) if is_past_limit => return Err(Halt::Refused),
-                        Ok(()) if is_past_limit => run.findings.observe("an array past its documented limit", "accepted"),
+                        Err(CallError { status: Status::INVALID_VALUE, .. }) if is_past_limit => {
+                            return Err(Halt::Refused);
+                        }
+                        Ok(()) if is_past_limit => {
+                            run.findings.observe("an array past its documented limit", "accepted")
+                        }
                         outcome => outcome?,
                     }
                 }
                 Step::GetLevel { out, mipmapped, level } => {
                     let mipmapped = run.get(mipmapped);
-                    run.slots[out.0] = self.calls().get(|out| Call::MipmappedArrayGetLevel { out, mipmapped, level })?;
+                    run.slots[out.0] =
+                        self.calls().get(|out| Call::MipmappedArrayGetLevel { out, mipmapped, level })?;
                 }
                 Step::CreateTexture { out, over, format } => {
                     let (resource, shape) = match over {
                         plan::Resource::Array(array, shape) => (array_resource(run.get(array)), shape),
-                        plan::Resource::Linear(base, layout) => (linear_resource(run.get(base), &layout, format), Shape::D2),
+                        plan::Resource::Linear(base, layout) => {
+                            (linear_resource(run.get(base), &layout, format), Shape::D2)
+                        }
                     };
                     let (resource, texture, view) = (&resource, &point_sampling(format, shape), ptr::null());
-                    self.create(run, out, Resource::Texture, |out| Call::TexObjectCreate { out, resource, texture, view })?;
+                    self.create(run, out, Resource::Texture, |out| Call::TexObjectCreate {
+                        out,
+                        resource,
+                        texture,
+                        view,
+                    })?;
                 }
                 Step::CreateSurface { out, array } => {
                     let resource = &array_resource(run.get(array));
                     self.create(run, out, Resource::Surface, |out| Call::SurfObjectCreate { out, resource })?;
                 }
                 Step::CreateEvent(out) => {
-                    self.create(run, out, Resource::Event, |out| Call::EventCreate { out, flags: abi::EVENT_DISABLE_TIMING })?;
+                    self.create(run, out, Resource::Event, |out| Call::EventCreate {
+                        out,
+                        flags: abi::EVENT_DISABLE_TIMING,
+                    })?;
                 }
                 Step::CreateGraph { out, ref work, capture, context } => {
                     let graph = match capture {
@@ -225,7 +244,11 @@ impl Lane {
                         self.launch(run, Launch::linear(Kernel::Fill, run.get(memory), contents), queue)?;
                     }
                     Target::Image(image, queue) => {
-                        self.launch(run, Launch::image(Kernel::Paint, run.get(image.object), 0, &image, contents), queue)?;
+                        self.launch(
+                            run,
+                            Launch::image(Kernel::Paint, run.get(image.object), 0, &image, contents),
+                            queue,
+                        )?;
                     }
                 },
                 Step::Check(Check { target, ref expected, .. }) => match target {
@@ -254,7 +277,11 @@ impl Lane {
                     self.calls().check(Call::EventRecord { event: run.get(event), stream: run.get(stream) })?;
                 }
                 Step::Wait { event, stream } => {
-                    self.calls().check(Call::StreamWaitEvent { stream: run.get(stream), event: run.get(event), flags: 0 })?;
+                    self.calls().check(Call::StreamWaitEvent {
+                        stream: run.get(stream),
+                        event: run.get(event),
+                        flags: 0,
+                    })?;
                 }
                 Step::ExpectPending(event) => match self.calls().check(Call::EventQuery { event: run.get(event) }) {
                     Err(CallError { status: Status::NOT_READY, .. }) => {}
@@ -269,7 +296,8 @@ impl Lane {
                 Step::NoteFreeMemory => {
                     let now = self.free_memory()?;
                     if let Some(before) = run.free_memory.replace(now) {
-                        run.findings.observe("free memory during a long loop", if now < before { "fell" } else { "held" });
+                        run.findings
+                            .observe("free memory during a long loop", if now < before { "fell" } else { "held" });
                     }
                 }
             }
@@ -290,7 +318,8 @@ impl Lane {
     }
 
     fn allocate(&mut self, run: &mut Run, wanted: &Allocation) -> Result<Handle, CallError> {
-        let (station, arena) = if wanted.kind.is_host() { (0, self.arenas.host) } else { (self.bound, self.arenas.device) };
+        let (station, arena) =
+            if wanted.kind.is_host() { (0, self.arenas.host) } else { (self.bound, self.arenas.device) };
         // A station's host arenas must be made under its own context.
         if station == self.bound {
             let live = self.driver.live();
@@ -302,7 +331,8 @@ impl Lane {
             }
         }
         let (bytes, stream) = (wanted.layout.size, run.get(wanted.stream));
-        let mut allocator = Allocator { driver: &self.driver, gpu: self.stations[self.bound].seat.gpu, owned: self.owned(run) };
+        let mut allocator =
+            Allocator { driver: &self.driver, gpu: self.stations[self.bound].seat.gpu, owned: self.owned(run) };
         match (wanted.kind, wanted.seam) {
             (Kind::Pitched, _) => allocator.pitched(&wanted.layout),
             (_, Some(seam)) => allocator.seamed(bytes, seam),
@@ -315,7 +345,9 @@ impl Lane {
     /// As for [`Kernels::launch`](super::launch::Kernels::launch).
     pub(super) unsafe fn launch(&self, run: &Run, launch: Launch, queue: Queue) -> Result<(), CallError> {
         // SAFETY: the caller's promise.
-        unsafe { self.stations[run.get(queue.kernels) as usize].kernels.launch(self.calls(), launch, run.get(queue.stream)) }
+        unsafe {
+            self.stations[run.get(queue.kernels) as usize].kernels.launch(self.calls(), launch, run.get(queue.stream))
+        }
     }
 
     /// # Safety
@@ -339,7 +371,9 @@ impl Lane {
         let make = |call| unsafe { self.calls().check(call) };
         let outcome = work.spell(&|slot| run.get(slot), stream, |call| self.driver.has(call), make);
         let is_refusal = |error: CallError, refusal| match error.status {
-            Status::STREAM_CAPTURE_UNSUPPORTED | Status::NOT_SUPPORTED => refusal != Refusal::Required && run.case.submit.is_graph(),
+            Status::STREAM_CAPTURE_UNSUPPORTED | Status::NOT_SUPPORTED => {
+                refusal != Refusal::Required && run.case.submit.is_graph()
+            }
             status => status == Status::INVALID_VALUE,
         };
         match (work.refusal(), outcome) {
@@ -365,7 +399,8 @@ impl Lane {
         unsafe {
             self.calls().check(Call::StreamBeginCapture { stream, mode: abi::CAPTURE_THREAD_LOCAL })?;
             let captured = work.iter().try_for_each(|work| self.submit(run, stage, work, Some(stream)));
-            let graph = self.owned(run).acquire(self.calls(), Resource::Graph, |out| Call::StreamEndCapture { stream, out });
+            let graph =
+                self.owned(run).acquire(self.calls(), Resource::Graph, |out| Call::StreamEndCapture { stream, out });
             captured.and(graph.map_err(Halt::Error))
         }
     }
@@ -376,18 +411,33 @@ impl Lane {
     unsafe fn build_graph(&self, run: &mut Run, work: &[Work], context: Handle) -> Result<Handle, CallError> {
         // SAFETY: the caller's promise; each node's parameters outlive the call that adds it.
         unsafe {
-            let graph = self.owned(run).acquire(self.calls(), Resource::Graph, |out| Call::GraphCreate { out, flags: 0 })?;
+            let graph =
+                self.owned(run).acquire(self.calls(), Resource::Graph, |out| Call::GraphCreate { out, flags: 0 })?;
             // The pieces of one action never overlap, so no node depends on another.
             let (slots, after, after_count) = (&|slot| run.get(slot), ptr::null(), 0);
             for work in work {
                 match work {
                     Work::Copy(copy) => {
                         let copy = &copy.solid(slots);
-                        self.calls().get(|out| Call::GraphAddMemcpyNode { out, graph, after, after_count, copy, context })?
+                        self.calls().get(|out| Call::GraphAddMemcpyNode {
+                            out,
+                            graph,
+                            after,
+                            after_count,
+                            copy,
+                            context,
+                        })?
                     }
                     Work::Memset(memset) => {
                         let params = &memset.node(slots);
-                        self.calls().get(|out| Call::GraphAddMemsetNode { out, graph, after, after_count, params, context })?
+                        self.calls().get(|out| Call::GraphAddMemsetNode {
+                            out,
+                            graph,
+                            after,
+                            after_count,
+                            params,
+                            context,
+                        })?
                     }
                 };
             }

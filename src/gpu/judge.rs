@@ -116,27 +116,35 @@ impl Run<'_> {
     }
 
     /// The result, once the run has ended and been cleaned up.
-    pub fn conclude(mut self) -> LaneResult {
+    pub fn conclude(self) -> LaneResult {
         let standing = match self.halt {
             Some((_, Halt::Error(error))) if error.status == Status::OUT_OF_MEMORY => Standing::NotRun(explain(error)),
             Some((stage, Halt::Error(error))) => {
-                self.fail(stage, Failure::new(Cause::DriverError, format!("{error} for a legal call")));
-                Standing::Passed
+                let failure = Failure::new(Cause::DriverError, format!("{error} unexpectedly"));
+                Standing::Failed(Box::new(Failure { step: stage.describe(self.case), ..failure }))
             }
             Some((_, Halt::Declined(what))) => Standing::Skipped(format!("the driver declines {what}")),
-            Some((_, Halt::Refused | Halt::Failed)) => Standing::Passed,
+            Some((_, Halt::Refused)) => Standing::Passed,
+            Some((_, Halt::Failed)) => Standing::NotRun("the case stopped early".to_owned()),
             None if self.findings.was_too_late => {
                 Standing::Skipped("the delay ended before the call that should wait for it returned".to_owned())
             }
             None if self.findings.bytes_verified == 0 => Standing::NotRun("the case checked no bytes".to_owned()),
             None => Standing::Passed,
         };
-        let Findings { failure, was_too_late, sums, focus, cleared, bytes_verified, is_host_checked, observations, .. } =
-            self.findings;
-        let sums = Sums { cleared, ..sums.iter().find(|(key, _)| Some(*key) == focus).map(|sums| sums.1).unwrap_or_default() };
+        let Findings {
+            failure, was_too_late, sums, focus, cleared, bytes_verified, is_host_checked, observations, ..
+        } = self.findings;
+        let sums =
+            Sums { cleared, ..sums.iter().find(|(key, _)| Some(*key) == focus).map(|sums| sums.1).unwrap_or_default() };
+        // A check that failed came before whatever ended the plan, and outranks it.
+        let mut standing = failure.map_or(standing, |failure| Standing::Failed(Box::new(failure)));
+        if let Standing::Failed(failure) = &mut standing {
+            failure.sums = sums;
+        }
         LaneResult {
-            was_too_late: was_too_late && failure.is_none(),
-            standing: failure.map_or(standing, |failure| Standing::Failed(Box::new(Failure { sums, ..failure }))),
+            was_too_late: was_too_late && matches!(standing, Standing::Skipped(_)),
+            standing,
             bytes_verified,
             is_host_checked,
             observations,
@@ -177,12 +185,17 @@ impl Lane {
             return Some(examine(&mut Scene { expected, prior, tally, read }));
         }
         if !is_sum_right {
-            return Some(Failure::new(Cause::WrongSum, "the sum of squares is wrong, though every byte was found right"));
+            return Some(Failure::new(
+                Cause::WrongSum,
+                "the sum of squares is wrong, though every byte was found right",
+            ));
         }
         findings.bytes_verified += tally.examined;
         match check.target {
             Target::Host(_) => findings.is_host_checked |= check.sum == Some(Sum::After),
-            Target::Image(image, _) if !image.is_surface && (tally.nans_changed > 0 || check.expected.paint.is_special()) => {
+            Target::Image(image, _)
+                if !image.is_surface && (tally.nans_changed > 0 || check.expected.paint.is_special()) =>
+            {
                 let subject = format!("NaN bits in a {}-bit float fetch", 8 * image.format.channel_bytes());
                 findings.observe(&subject, if tally.nans_changed > 0 { "changed" } else { "kept" });
             }

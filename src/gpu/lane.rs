@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::interpret::{Halt, Run};
 use super::meeting::Member;
 use super::station::Station;
-use super::{LaneResult, Meeting, Watched};
+use super::{LaneResult, Watched};
 use crate::case::{Case, Seat};
 use crate::driver::abi::Handle;
 use crate::driver::{Call, CallError, Driver};
@@ -107,7 +107,11 @@ impl Lane {
     }
 
     /// Does housekeeping in a station. The lane's own context is never bound anew for that.
-    pub(super) fn visit<T>(&mut self, station: usize, work: impl FnOnce(&mut Lane) -> Result<T, CallError>) -> Result<T, CallError> {
+    pub(super) fn visit<T>(
+        &mut self,
+        station: usize,
+        work: impl FnOnce(&mut Lane) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
         if station == 0 {
             return work(self);
         }
@@ -133,8 +137,7 @@ impl Lane {
     /// Runs a window: all tasks up to their next wait, then one wait for all of them, and so on.
     ///
     /// `contexts` holds each context that the plans name.
-    pub fn run(&mut self, tasks: &[Task], contexts: &[Context], meeting: &Meeting) -> Result<Vec<LaneResult>, Breakdown> {
-        let member = meeting.join();
+    pub fn run(&mut self, tasks: &[Task], contexts: &[Context], member: Member) -> Result<Vec<LaneResult>, Breakdown> {
         let mut runs: Vec<Run> = tasks.iter().map(|task| self.begin(task, contexts)).collect();
         self.meet(&member);
         loop {

@@ -40,7 +40,9 @@ impl Kernels {
         let functions = unsafe {
             let image = PTX.as_ptr().cast();
             let module = owned.acquire(driver, Resource::Module, |out| Call::ModuleLoadData { out, image })?;
-            let function = |kernel: &Kernel| driver.get(|out| Call::ModuleGetFunction { out, module, name: kernel.symbol().as_ptr() });
+            let function = |kernel: &Kernel| {
+                driver.get(|out| Call::ModuleGetFunction { out, module, name: kernel.symbol().as_ptr() })
+            };
             Kernel::VARIANTS.iter().map(function).collect::<Result<_, _>>()?
         };
         Ok(Kernels { functions, most_blocks: u64::from(multiprocessors) * BLOCKS_PER_MULTIPROCESSOR })
@@ -92,7 +94,21 @@ impl Launch {
         let (rows, Layout { size, element, .. }) = (expected.rows(), expected.layout);
         let (start, width, height, depth) = (rows.start, rows.width, rows.height, rows.depth);
         let (pitch, slice, paint, background) = (rows.pitch, rows.slice, expected.paint, expected.background);
-        let args = LinearArgs { base, size, start, width, height, depth, pitch, slice, paint, background, element, tally: 0, token: 0 };
+        let args = LinearArgs {
+            base,
+            size,
+            start,
+            width,
+            height,
+            depth,
+            pitch,
+            slice,
+            paint,
+            background,
+            element,
+            tally: 0,
+            token: 0,
+        };
         Launch::Linear(kernel, args)
     }
 
@@ -148,9 +164,12 @@ impl Launch {
                 tiles(args.width.div_ceil(16), rows).max(around) + 2
             }
             Launch::Image(kernel, args) => {
-                let [width, height, depth] = if *kernel == Kernel::Dump { args.region } else { args.extent }.map(u64::from);
+                let [width, height, depth] =
+                    if *kernel == Kernel::Dump { args.region } else { args.extent }.map(u64::from);
                 match kernel {
-                    Kernel::WitnessWhole => (width * u64::from(args.element)).div_ceil(512) * height.div_ceil(32) * depth,
+                    Kernel::WitnessWhole => {
+                        (width * u64::from(args.element)).div_ceil(512) * height.div_ceil(32) * depth
+                    }
                     _ => tiles(width, height * depth),
                 }
             }
@@ -167,7 +186,8 @@ pub fn array_resource(handle: Handle) -> ResourceDescriptor {
 /// The resource descriptor of the elements of the linear memory at `base`.
 pub fn linear_resource(base: Handle, layout: &Layout, format: Format) -> ResourceDescriptor {
     let (Dims([width, height, _]), pitch) = (layout.extent, layout.pitch);
-    let common = ResourceDescriptor { format: format.code, channels: format.channels, ..array_resource(base + layout.origin) };
+    let common =
+        ResourceDescriptor { format: format.code, channels: format.channels, ..array_resource(base + layout.origin) };
     match height {
         1 => ResourceDescriptor { kind: abi::RESOURCE_LINEAR, width: width * format.bytes, ..common },
         _ => ResourceDescriptor { kind: abi::RESOURCE_PITCH_2D, width, height, pitch, ..common },

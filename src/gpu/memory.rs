@@ -82,7 +82,8 @@ impl Allocator<'_> {
     fn granularity(&self) -> Result<u64, CallError> {
         let properties = &self.properties();
         // SAFETY: the properties outlive the call.
-        let granularity = unsafe { self.driver.get(|out| Call::MemGetAllocationGranularity { out, properties, option: 0 }) };
+        let granularity =
+            unsafe { self.driver.get(|out| Call::MemGetAllocationGranularity { out, properties, option: 0 }) };
         Ok(granularity?.max(ALIGNMENT))
     }
 

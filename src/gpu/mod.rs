@@ -5,6 +5,7 @@ mod interpret;
 mod judge;
 mod lane;
 mod launch;
+pub mod measure;
 mod meeting;
 mod memory;
 mod resource;

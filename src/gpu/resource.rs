@@ -10,13 +10,25 @@ use crate::driver::{Call, CallError, CallId, Driver, Status};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Resource {
     Device(Handle),
-    Pool { address: Handle, stream: Handle },
+    Pool {
+        address: Handle,
+        stream: Handle,
+    },
     Pinned(Handle),
-    Heap { address: Handle, layout: Layout },
+    Heap {
+        address: Handle,
+        layout: Layout,
+    },
     Registration(Handle),
-    Reservation { address: Handle, bytes: u64 },
+    Reservation {
+        address: Handle,
+        bytes: u64,
+    },
     Physical(Handle),
-    Mapping { address: Handle, bytes: u64 },
+    Mapping {
+        address: Handle,
+        bytes: u64,
+    },
     Array(Handle),
     Mipmapped(Handle),
     Texture(Handle),

@@ -51,7 +51,12 @@ impl Station {
                 }
                 // While one small array lives, the driver keeps the block from which it makes the others.
                 owned.acquire(driver, Resource::Array, |out| Call::ArrayCreate { out, descriptor })?;
-                driver.check(Call::MemsetD8Async { dst: tallies[0], value: 0, count: TALLIES * TALLY, stream: streams[0] })?;
+                driver.check(Call::MemsetD8Async {
+                    dst: tallies[0],
+                    value: 0,
+                    count: TALLIES * TALLY,
+                    stream: streams[0],
+                })?;
                 driver.check(Call::CtxSynchronize {})?;
             }
             Ok((kernels, tallies, streams))
@@ -104,7 +109,12 @@ impl Station {
     }
 
     /// Part of an arena of `arena_bytes`, if the allocation is of a kind and size for one.
-    pub fn borrow(&mut self, driver: &dyn Driver, wanted: &Allocation, arena_bytes: u64) -> Result<Option<Handle>, CallError> {
+    pub fn borrow(
+        &mut self,
+        driver: &dyn Driver,
+        wanted: &Allocation,
+        arena_bytes: u64,
+    ) -> Result<Option<Handle>, CallError> {
         let (kind, bytes) = (wanted.kind, wanted.layout.size);
         if kind == Kind::Pitched || bytes > arena_bytes {
             return Ok(None);

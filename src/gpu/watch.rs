@@ -132,9 +132,22 @@ impl Driver for Watched {
             | MemAddressReserve | MemCreate | MemMap | ArrayCreate | MipmappedArrayCreate | TexObjectCreate
             | SurfObjectCreate | StreamCreate | EventCreate | StreamEndCapture | GraphCreate | GraphInstantiate
             | ModuleLoadData => &self.acquired,
-            MemFree | MemFreeAsync | MemFreeHost | MemHostUnregister | MemAddressFree | MemRelease | MemUnmap
-            | ArrayDestroy | MipmappedArrayDestroy | TexObjectDestroy | SurfObjectDestroy | StreamDestroy
-            | EventDestroy | GraphDestroy | GraphExecDestroy | ModuleUnload => &self.released,
+            MemFree
+            | MemFreeAsync
+            | MemFreeHost
+            | MemHostUnregister
+            | MemAddressFree
+            | MemRelease
+            | MemUnmap
+            | ArrayDestroy
+            | MipmappedArrayDestroy
+            | TexObjectDestroy
+            | SurfObjectDestroy
+            | StreamDestroy
+            | EventDestroy
+            | GraphDestroy
+            | GraphExecDestroy
+            | ModuleUnload => &self.released,
             _ => return status,
         };
         counter.fetch_add(1, Relaxed);

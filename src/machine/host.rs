@@ -62,6 +62,12 @@ impl Host {
         }
     }
 
+    /// How many GPUs the kernel module, or else the PCI bus, shows.
+    #[cfg(feature = "cli")]
+    pub fn gpu_count(&self) -> usize {
+        Some(entries("/proc/driver/nvidia/gpus").count()).filter(|&count| count > 0).unwrap_or(self.pci_gpus.len())
+    }
+
     /// Whether anything shows that the machine has, or should have, an NVIDIA GPU.
     pub fn has_nvidia(&self) -> bool {
         self.has_driver_files || !self.pci_gpus.is_empty()

@@ -156,7 +156,9 @@ impl Transfer {
             (_, HOST, None) => Call::MemcpyDtoH { dst, src, bytes },
             (_, HOST, Some(stream)) => Call::MemcpyDtoHAsync { dst, src, bytes, stream },
             (_, _, None) if is_peer => Call::MemcpyPeer { dst, dst_context, src, src_context, bytes },
-            (_, _, Some(stream)) if is_peer => Call::MemcpyPeerAsync { dst, dst_context, src, src_context, bytes, stream },
+            (_, _, Some(stream)) if is_peer => {
+                Call::MemcpyPeerAsync { dst, dst_context, src, src_context, bytes, stream }
+            }
             (_, _, None) => Call::MemcpyDtoD { dst, src, bytes },
             (_, _, Some(stream)) => Call::MemcpyDtoDAsync { dst, src, bytes, stream },
         }
@@ -187,9 +189,16 @@ impl Transfer {
         let shared = BatchAttributes { access_order, ..BatchAttributes::default() };
         let (attributes, attribute_starts, attribute_count) = (ptr::from_ref(&shared), ptr::from_ref(&0), 1);
         make(match is_v2 {
-            true => {
-                Call::MemcpyBatchAsync { dsts, srcs, sizes, count, attributes, attribute_starts, attribute_count, stream }
-            }
+            true => Call::MemcpyBatchAsync {
+                dsts,
+                srcs,
+                sizes,
+                count,
+                attributes,
+                attribute_starts,
+                attribute_count,
+                stream,
+            },
             false => Call::MemcpyBatchAsync12 {
                 dsts,
                 srcs,
@@ -232,7 +241,8 @@ mod tests {
             split(Dims::ZERO, size, 2, pieces, &mut |Dims([x, y, z]), piece| {
                 seen += 1;
                 let [w, h, _] = piece.0;
-                (0..piece.count()).for_each(|i| hits[((z + i / w / h) * 15 + (y + i / w % h) * 5 + x + i % w) as usize] += 1);
+                (0..piece.count())
+                    .for_each(|i| hits[((z + i / w / h) * 15 + (y + i / w % h) * 5 + x + i % w) as usize] += 1);
             });
             assert_eq!((seen, hits), (pieces, [1; 60]));
         }

@@ -87,26 +87,65 @@ pub enum Step {
 
     Allocate(Allocation),
     /// With `levels` above 0 the array is mipmapped. One past a limit should be refused, which ends the plan.
-    CreateArray { out: Slot, descriptor: ArrayDescriptor, levels: u32, is_past_limit: bool },
-    GetLevel { out: Slot, mipmapped: Slot, level: u32 },
-    CreateTexture { out: Slot, over: Resource, format: Format },
-    CreateSurface { out: Slot, array: Slot },
+    CreateArray {
+        out: Slot,
+        descriptor: ArrayDescriptor,
+        levels: u32,
+        is_past_limit: bool,
+    },
+    GetLevel {
+        out: Slot,
+        mipmapped: Slot,
+        level: u32,
+    },
+    CreateTexture {
+        out: Slot,
+        over: Resource,
+        format: Format,
+    },
+    CreateSurface {
+        out: Slot,
+        array: Slot,
+    },
     CreateEvent(Slot),
     /// Instantiates a graph of `work`, captured from a stream or else built node by node in `context`.
-    CreateGraph { out: Slot, work: Vec<Work>, capture: Option<Slot>, context: Slot },
+    CreateGraph {
+        out: Slot,
+        work: Vec<Work>,
+        capture: Option<Slot>,
+        context: Slot,
+    },
 
     Fill(Target, Expectation),
     Check(Check),
     /// Compares what two textures of `texels` return.
-    Twins { textures: [Slot; 2], view: u32, texels: Dims, must_match: bool, queue: Queue },
+    Twins {
+        textures: [Slot; 2],
+        view: u32,
+        texels: Dims,
+        must_match: bool,
+        queue: Queue,
+    },
     /// With no stream, this is the synchronous call.
     Submit(Work, Option<Slot>),
-    LaunchGraph { graph: Slot, stream: Slot },
+    LaunchGraph {
+        graph: Slot,
+        stream: Slot,
+    },
 
     /// Holds a stream back for a bounded time.
-    Delay { nanoseconds: u64, queue: Queue },
-    Record { event: Slot, stream: Slot },
-    Wait { event: Slot, stream: Slot },
+    Delay {
+        nanoseconds: u64,
+        queue: Queue,
+    },
+    Record {
+        event: Slot,
+        stream: Slot,
+    },
+    Wait {
+        event: Slot,
+        stream: Slot,
+    },
     /// The case does not count unless this event is still pending.
     ExpectPending(Slot),
 

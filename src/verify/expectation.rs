@@ -136,7 +136,8 @@ impl Expectation {
                 Some((row, x)) => (&mut tally.wrong, &mut tally.first_wrong, self.layout.element, row * width + x),
                 None => (&mut tally.stray, &mut tally.first_stray, 1, stretch.offset as u64),
             };
-            *count += found.chunks(unit as usize).zip(wanted.chunks(unit as usize)).filter(|(a, b)| a != b).count() as u64;
+            *count +=
+                found.chunks(unit as usize).zip(wanted.chunks(unit as usize)).filter(|(a, b)| a != b).count() as u64;
             let at = found.iter().zip(wanted).take_while(|(a, b)| a == b).count();
             *first = (*first).max(!((base + at as u64) << 8 | u64::from(found[at])));
         });
@@ -151,7 +152,8 @@ mod tests {
 
     #[test]
     fn a_change_to_any_one_byte_is_found_and_placed() {
-        let case: Case = "path=device-pinned,format=u16x1,extent=5x3x3,region=3x2x2,at=1x1x0,pitch=13,misalign=3".parse().unwrap();
+        let case: Case =
+            "path=device-pinned,format=u16x1,extent=5x3x3,region=3x2x2,at=1x1x0,pitch=13,misalign=3".parse().unwrap();
         let (layout, at) = (case.usual_layout(case.first()), case.first().at);
         let expected = Expectation { layout, at, region: case.region, paint: Paint::random(7), background: 99 << 40 };
         let mut memory = vec![0; layout.size as usize];

@@ -1,19 +1,26 @@
 //! A stand-in for `libcuda.so.1` over the simulator, so that tests reach the real loader with no GPU.
 //!
-//! `STANDIN_MACHINE` describes the machine, as [`Machine`] parses it.
+//! `STANDIN_MACHINE` describes the machine, as [`Machine`] parses it, and `STANDIN_FAULT` names a fault for it to have.
 #![allow(unsafe_code, non_snake_case)]
 
 use std::ffi::{CString, c_char, c_void};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use copycheck::driver::abi::*;
+use copycheck::driver::fault::Injector;
 use copycheck::driver::sim::{Machine, Simulator};
 use copycheck::driver::{Call, Driver, Status};
 
 static DRIVER: LazyLock<Box<dyn Driver>> = LazyLock::new(build_driver);
 
 fn build_driver() -> Box<dyn Driver> {
-    Box::new(Simulator::new(machine()))
+    let simulator = Simulator::new(machine());
+    match std::env::var("STANDIN_FAULT") {
+        Ok(fault) => {
+            Box::new(Injector::new(Arc::new(simulator), fault.parse().expect("STANDIN_FAULT"), Box::new(|| ())))
+        }
+        Err(_) => Box::new(simulator),
+    }
 }
 
 /// A description that does not parse gives a driver that will not start, never a healthy default.

@@ -35,7 +35,8 @@ impl<'a> Builder<'a> {
     pub fn new(case: &'a Case, draw: &'a Draw) -> Builder<'a> {
         let plan = Plan { slots: Vec::with_capacity(16), steps: Vec::with_capacity(24) };
         let sites = Vec::new();
-        let mut builder = Builder { case, draw, plan, stage: Stage::Setup, sites, current: 0, latest: None, backgrounds: 0 };
+        let mut builder =
+            Builder { case, draw, plan, stage: Stage::Setup, sites, current: 0, latest: None, backgrounds: 0 };
         let far = case.far_seats(draw.seat);
         for &seat in [draw.seat].iter().chain(&far) {
             let stream = match case.submit {

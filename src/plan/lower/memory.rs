@@ -59,7 +59,8 @@ impl Builder<'_> {
 
     fn held(&mut self, memory: Memory, site: usize, handle: Slot, has_box: bool) -> Held {
         let layout = Layout::of(&memory, self.case.format.bytes, self.draw.pitch_alignment);
-        let boxed = Expectation { layout, at: memory.at, region: self.case.region, paint: Paint::default(), background: 0 };
+        let boxed =
+            Expectation { layout, at: memory.at, region: self.case.region, paint: Paint::default(), background: 0 };
         let mut expected = if has_box { boxed } else { boxed.without_box() };
         // A memset that never happens must not pass because the background happens to hold its value.
         let suits = |background| {
@@ -161,7 +162,10 @@ impl Builder<'_> {
     /// Fills a whole array, by way of tightly packed linear memory.
     fn upload(&mut self, (kind, staging): (Kind, Slot), contents: Expectation, array: Slot, site: usize) {
         let (queue, context, layout) = (self.enter(site), self.sites[site].context, contents.layout);
-        self.push(Step::Fill(if kind.is_host() { Target::Host(staging) } else { Target::Device(staging, queue) }, contents));
+        self.push(Step::Fill(
+            if kind.is_host() { Target::Host(staging) } else { Target::Device(staging, queue) },
+            contents,
+        ));
         let end = |kind, handle| End { kind, handle, context, layout, at: Dims::ZERO };
         let (from, to) = (end(kind, staging), end(Kind::Array, array));
         let copy = Transfer { api: Api::D3, from, to, region: layout.extent, pieces: 1, refusal: Refusal::Never };
@@ -197,11 +201,15 @@ impl Builder<'_> {
         }
         match (held.witness, held.twin) {
             (None, _) => {}
-            (Some(image), None) => self.push(check(Target::Image(image, queue), sum.filter(|_| held.memory.is_array()))),
+            (Some(image), None) => {
+                self.push(check(Target::Image(image, queue), sum.filter(|_| held.memory.is_array())))
+            }
             (Some(Image { object, view, format, .. }), Some(twin)) => {
                 self.upload(twin.staging, expected, twin.array, held.site);
                 let texels = format.texels(expected.layout.extent);
-                for (other, must_match) in [(twin.texture, true)].into_iter().chain(twin.third.map(|third| (third, false))) {
+                for (other, must_match) in
+                    [(twin.texture, true)].into_iter().chain(twin.third.map(|third| (third, false)))
+                {
                     self.push(Step::Twins { textures: [object, other], view, texels, must_match, queue });
                 }
             }

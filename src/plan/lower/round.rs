@@ -166,7 +166,8 @@ impl Builder<'_> {
             case.box_bytes() >= SMALL_BOX || source.region == Dims::ZERO || {
                 let data = source.box_bytes(Contents::Painted(Paint::random(key)));
                 let differs = |held: &Held, contents| {
-                    held.expected.region == Dims::ZERO || held.expected.box_bytes(contents).iter().zip(&data).all(|(a, b)| a != b)
+                    held.expected.region == Dims::ZERO
+                        || held.expected.box_bytes(contents).iter().zip(&data).all(|(a, b)| a != b)
                 };
                 !data.iter().copied().any(is_constant)
                     && trip.held.iter().all(|held| differs(held, held.contents) && differs(held, Contents::Background))
@@ -297,7 +298,13 @@ impl Builder<'_> {
         if let Some(sample) = trip.sample {
             self.stage = Stage::HostCheck;
             let (target, expected) = (Target::Host(sample), last.expectation());
-            self.push(Step::Check(Check { target, expected, prior: Contents::Unknown, sum: Some(Sum::After), lasts: true }));
+            self.push(Step::Check(Check {
+                target,
+                expected,
+                prior: Contents::Unknown,
+                sum: Some(Sum::After),
+                lasts: true,
+            }));
         }
     }
 }

@@ -6,9 +6,6 @@ use crate::case::{Access, Case, Peer, Seat};
 use crate::plan::*;
 use crate::verify::Origin;
 
-/// From this many rounds on, the drift in free memory is observed.
-const LONG_LOOP: u32 = 50;
-
 /// All that a plan depends on besides its case.
 #[derive(Clone, Copy, Debug)]
 pub struct Draw {
@@ -46,12 +43,12 @@ pub fn lower(case: &Case, draw: &Draw) -> Plan {
         if round == 1 && is_revoked {
             builder.switch_access(Step::DisablePeer);
         }
-        if round == 1 && case.rounds >= LONG_LOOP {
+        if round == 1 && case.is_long_loop() {
             builder.push(Step::NoteFreeMemory);
         }
         builder.rounds_at_once(&mut trips, round);
     }
-    if case.rounds >= LONG_LOOP {
+    if case.is_long_loop() {
         builder.push(Step::NoteFreeMemory);
     }
     if case.access == Access::On {

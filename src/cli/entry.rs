@@ -1,0 +1,42 @@
+//! The binary's entry point.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use clap::Parser;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::args::{Cli, Command};
+use super::exit::{Error, Exit};
+use super::output::say;
+use super::{devices, list, run};
+use crate::run::process;
+
+/// A flag that Ctrl-C and SIGTERM set, so that the partial report can still be written.
+pub fn interrupt_flag() -> Result<Arc<AtomicBool>, Error> {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        let registered = signal_hook::flag::register(signal, flag.clone());
+        registered
+            .map_err(|error| Error { exit: Exit::CouldNotTest, message: format!("cannot handle signals: {error}") })?;
+    }
+    Ok(flag)
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(&args),
+        Command::List(args) => list::list(&args),
+        Command::Devices(args) => devices::devices(&args),
+        Command::Worker { board } => {
+            process::work(board).map(|()| Exit::Passed).map_err(|error| Error::bad_input(format!("worker: {error}")))
+        }
+    };
+    let exit = outcome.unwrap_or_else(|Error { exit, message }| {
+        say(format_args!("copycheck: {message}"));
+        exit
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,52 @@
+//! The exit statuses, and the one place that maps results to them.
+
+use crate::report::{Report, Verdict};
+use crate::run::{JobError, Stopped};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Passed = 0,
+    Failed = 1,
+    BadInput = 2,
+    CouldNotTest = 3,
+    Interrupted = 130,
+}
+
+/// What ends a command before it has a result.
+#[derive(Debug)]
+pub struct Error {
+    pub exit: Exit,
+    pub message: String,
+}
+
+impl Error {
+    pub fn bad_input(message: impl Into<String>) -> Error {
+        Error { exit: Exit::BadInput, message: message.into() }
+    }
+}
+
+impl From<&Report> for Exit {
+    fn from(report: &Report) -> Exit {
+        match report.verdict {
+            _ if report.interrupted => Exit::Interrupted,
+            Verdict::Pass => Exit::Passed,
+            Verdict::Fail => Exit::Failed,
+            Verdict::Inconclusive => Exit::CouldNotTest,
+        }
+    }
+}
+
+impl From<JobError> for Error {
+    fn from(error: JobError) -> Error {
+        Error::bad_input(error.to_string())
+    }
+}
+
+impl From<Stopped> for Error {
+    fn from(stopped: Stopped) -> Error {
+        match stopped {
+            Stopped::Unusable(message) => Error { exit: Exit::CouldNotTest, message },
+            Stopped::Interrupted => Error { exit: Exit::Interrupted, message: "interrupted".to_owned() },
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Argument parsing and exit codes.
+
+mod args;
+mod devices;
+mod entry;
+mod exit;
+mod list;
+mod output;
+mod progress;
+mod run;
+
+pub use entry::main;

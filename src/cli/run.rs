@@ -1,0 +1,50 @@
+//! `copycheck run`.
+
+use super::args::RunArgs;
+use super::entry::interrupt_flag;
+use super::exit::{Error, Exit};
+use super::output::{Destination, say};
+use super::progress::Progress;
+use crate::report::{SIMULATOR_NOTICE, junit};
+use crate::run::process::Supervisor;
+use crate::run::{Backend, Hooks, Selection, Start, drive};
+
+pub fn run(args: &RunArgs) -> Result<Exit, Error> {
+    let job = args.job()?;
+    let [json, xml] = Destination::check_all([&args.json, &args.junit])?;
+    // Standard output is left to a report that is sent there.
+    let is_taken = [&json, &xml].contains(&&Some(Destination::Stdout));
+    let print = |text: &str| {
+        if is_taken {
+            say(text);
+            return Ok(());
+        }
+        Destination::Stdout.write(text)
+    };
+
+    let mut supervisor = Supervisor::new(job.timeout, interrupt_flag()?);
+    let progress = Progress::new();
+    let on_start = |start: &Start, selection: &Selection| {
+        if start.backend == Backend::Sim {
+            let why = if job.backend == Backend::Auto { " This machine has no NVIDIA driver or GPU." } else { "" };
+            let _ = print(&format!("{SIMULATOR_NOTICE}{why}"));
+        }
+        progress.start(selection, job.duration.is_some());
+    };
+    let hooks = Hooks { on_start: Some(&on_start), on_progress: Some(&|totals| progress.update(totals)) };
+    let report = drive(&job, &mut supervisor, &hooks)?;
+    drop(progress);
+
+    // One destination that fails must not cost the others.
+    let render = || junit::render(&report).map_err(|error| Error::bad_input(error.to_string()));
+    let written = [
+        json.map_or(Ok(()), |json| json.write_json(&report)),
+        xml.map_or(Ok(()), |xml| xml.write(&render()?)),
+        print(&report.to_string()),
+    ];
+    match (Exit::from(&report), written.into_iter().collect::<Result<(), _>>()) {
+        (exit, Ok(())) => Ok(exit),
+        (Exit::Passed, Err(error)) => Err(error),
+        (exit, Err(error)) => Err(Error { exit, ..error }),
+    }
+}

@@ -1,0 +1,199 @@
+//! The report of a run. Its JSON form is what `--json` writes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::machine::Host;
+use crate::matrix::Level;
+use crate::run::Backend;
+use crate::verify::Failure;
+
+/// The version of the JSON form.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// What a run shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Every selected case passed or is a listed skip, and something passed on every selected GPU.
+    Pass,
+    /// A check failed.
+    Fail,
+    /// Nothing failed, but something that should have been tested was not.
+    #[default]
+    Inconclusive,
+}
+
+/// The result of a job. Printing it gives the summary that the command prints.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[must_use = "a report may hold a failure"]
+pub struct Report {
+    /// The version of this form.
+    pub schema_version: u32,
+    /// The version of copycheck.
+    pub copycheck_version: String,
+    /// What the run shows.
+    pub verdict: Verdict,
+    /// The driver that was used, or tried: never `auto`.
+    pub backend: Backend,
+    /// The time from start to verdict, in seconds.
+    pub elapsed_s: f64,
+    /// The level of the matrix; `None` for named cases and for a soak.
+    pub level: Option<Level>,
+    /// The seed of the matrix and of the data.
+    pub seed: u64,
+    /// The fault that was injected.
+    pub injected: Option<String>,
+    /// The GPU count that was checked, if any.
+    pub expected_gpus: Option<u32>,
+    /// Whether every selected case was reached.
+    pub complete: bool,
+    /// Whether a signal ended the run.
+    pub interrupted: bool,
+    /// The driver's API version, such as 13000 for CUDA 13.0.
+    pub api_version: Option<u32>,
+    pub(crate) host: Host,
+    /// The counts of the whole run.
+    pub totals: Totals,
+    /// Why the run proves less than it should, each with the next step.
+    pub problems: Vec<String>,
+    /// Each GPU that the driver shows.
+    pub gpus: Vec<GpuResult>,
+    /// The copies from one context to another.
+    pub pairs: Vec<Pair>,
+    /// The counts of each cell.
+    pub groups: Vec<Group>,
+    /// Why cases were skipped.
+    pub skips: Vec<Reason>,
+    /// What the driver happened to do where no document binds it.
+    pub observations: Vec<Observed>,
+    /// The first failures. `totals.failed` counts them all.
+    pub failures: Vec<Failure>,
+}
+
+/// How many cases ended in each way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Checked and right.
+    pub passed: u64,
+    /// Checked and wrong.
+    pub failed: u64,
+    /// Left out for a listed reason.
+    pub skipped: u64,
+    /// Should have run, and could not.
+    pub not_run: u64,
+}
+
+/// The counts of a whole run. A case counts once, however many lanes ran it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// All cases reached: the sum of the next four.
+    pub planned: u64,
+    /// Checked and right.
+    pub passed: u64,
+    /// Checked and wrong.
+    pub failed: u64,
+    /// Left out for a listed reason.
+    pub skipped: u64,
+    /// Should have run, and could not.
+    pub not_run: u64,
+    /// The bytes that checks compared and found right, on all lanes.
+    pub bytes_verified: u64,
+    /// The passed cases whose final bytes the host compared itself.
+    pub host_checked: u64,
+}
+
+/// One GPU's part in a run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GpuResult {
+    /// Its CUDA ordinal.
+    pub ordinal: u32,
+    /// Its product name.
+    pub name: String,
+    /// Its UUID.
+    pub uuid: String,
+    /// Its PCI address.
+    pub pci: String,
+    /// The most lanes that ran on it at once.
+    pub lanes: u32,
+    /// The cases that used it, by how they ended on it.
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// The direct copies from one GPU to another, or between two contexts of one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pair {
+    /// The source's GPU.
+    pub from: u32,
+    /// The destination's GPU.
+    pub to: u32,
+    /// The state of peer access: `off`, `on` or `revoked`; or `host` for the control through host memory.
+    pub access: String,
+    /// The cases with such a copy.
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// One cell of the matrix.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// Its name.
+    pub name: String,
+    /// All its cases that were reached.
+    pub planned: u64,
+    /// How they ended.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// A digest of their IDs, in any order: equal digests mean the same cases.
+    pub digest: String,
+}
+
+/// One reason for skipping.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reason {
+    /// The reason.
+    pub reason: String,
+    /// How many cases it applies to.
+    pub cases: u64,
+    /// The ID of the first.
+    pub example: String,
+}
+
+/// One behaviour of the driver.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Observed {
+    /// What was tried.
+    pub subject: String,
+    /// What the driver did.
+    pub behaviour: String,
+    /// In how many cases.
+    pub cases: u64,
+}
+
+impl Report {
+    /// Whether the verdict is a pass. An inconclusive run is not one.
+    pub fn is_pass(&self) -> bool {
+        self.verdict == Verdict::Pass
+    }
+
+    /// The verdict that the rest of the report earns. Nothing else decides one.
+    pub(crate) fn earned_verdict(&self) -> Verdict {
+        let Totals { passed, failed, not_run, .. } = self.totals;
+        if failed > 0 {
+            Verdict::Fail
+        } else if passed > 0 && not_run == 0 && self.problems.is_empty() && self.complete && !self.interrupted {
+            Verdict::Pass
+        } else {
+            Verdict::Inconclusive
+        }
+    }
+}

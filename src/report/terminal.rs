@@ -1,0 +1,161 @@
+//! The report as text for a terminal: failures first, and the verdict last.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
+
+use bytesize::ByteSize;
+
+use super::{Counts, Report, Verdict};
+use crate::run::Backend;
+use crate::text::{counted, grouped, join};
+use crate::verify::{Failure, Sums};
+
+/// Said first and last whenever the simulator is used.
+pub const SIMULATOR_NOTICE: &str = "SIMULATOR: no real GPU is tested, so this says nothing about hardware or drivers.";
+
+/// The most failures that are printed in full.
+const SHOWN_FAILURES: usize = 5;
+
+impl Display for Sums {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let [before, cleared, after] = [self.before, self.cleared, self.after].map(|sum| match sum {
+            None => "-".to_owned(),
+            Some(0) => "0".to_owned(),
+            Some(sum) => format!("{sum:#018x}"),
+        });
+        write!(f, "before {before}, cleared {cleared}, after {after}")
+    }
+}
+
+impl Display for Counts {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let rare = [(self.skipped, "skipped"), (self.not_run, "not run")].into_iter().filter(|count| count.0 > 0);
+        let counts = [(self.passed, "passed"), (self.failed, "failed")].into_iter().chain(rare);
+        f.write_str(&join(counts.map(|(count, fate)| format!("{} {fate}", grouped(count))), ", "))
+    }
+}
+
+impl Report {
+    /// One of the report's failures, as it is printed.
+    pub(crate) fn describe(&self, failure: &Failure) -> String {
+        let Failure { case, lane, gpu, step, diagnosis, sums, .. } = failure;
+        let pci = self.gpus.iter().find(|known| known.ordinal == *gpu).map_or("unknown", |known| &known.pci);
+        let mut lines = vec![format!("FAIL  {case}"), format!("lane {lane}, GPU {gpu} ({pci}), {step}: {diagnosis}")];
+        lines.extend((*sums != Sums::default()).then(|| format!("sums   {sums}")));
+        lines.extend(failure.wrong.as_ref().map(|wrong| {
+            let (count, total, first) =
+                (grouped(wrong.count), counted(wrong.total, "element"), join(wrong.first, ", "));
+            format!("wrong  {count} of {total}; first at ({first}): expected {}, found {}", wrong.expected, wrong.found)
+        }));
+        lines.extend(failure.stray.as_ref().map(|stray| {
+            let (count, first, expected, found) = (counted(stray.count, "byte"), stray.first, stray.expected, stray.found);
+            format!("stray  {count} outside the box; first {first:+} from its start: expected {expected:#04x}, found {found:#04x}")
+        }));
+        lines.extend(failure.notes.iter().cloned());
+        lines.push(format!("replay: {}", failure.replay));
+        lines.join("\n  ")
+    }
+
+    fn write_failures(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for failure in self.failures.iter().take(SHOWN_FAILURES) {
+            writeln!(f, "{}\n", self.describe(failure))?;
+        }
+        match self.totals.failed.saturating_sub(SHOWN_FAILURES as u64) {
+            0 => Ok(()),
+            more => writeln!(f, "... and {} more; --json lists up to {}\n", grouped(more), self.failures.len()),
+        }
+    }
+
+    fn write_gpus(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for gpu in &self.gpus {
+            write!(f, "GPU {}  {} ({})  ", gpu.ordinal, gpu.name, gpu.pci)?;
+            match gpu.lanes {
+                _ if gpu.counts == Counts::default() => writeln!(f, "not tested")?,
+                0 | 1 => writeln!(f, "{}", gpu.counts)?,
+                lanes => writeln!(f, "{}; up to {lanes} contexts at once", gpu.counts)?,
+            }
+        }
+        match self.expected_gpus {
+            None if !self.gpus.is_empty() => {
+                writeln!(f, "The GPU count was not checked; --expect-gpus N notices a missing GPU.")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A row for each source and a column for each destination.
+    fn write_pairs(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let gpus: BTreeSet<u32> = self.pairs.iter().flat_map(|pair| [pair.from, pair.to]).collect();
+        if gpus.is_empty() {
+            return Ok(());
+        }
+        let cell = |from: u32, to: u32| {
+            let pairs = || self.pairs.iter().filter(move |pair| (pair.from, pair.to) == (from, to));
+            let states =
+                |has: fn(&Counts) -> bool| join(pairs().filter(|pair| has(&pair.counts)).map(|pair| &pair.access), "+");
+            match (states(|counts| counts.failed > 0), states(|counts| counts.passed == 0)) {
+                _ if pairs().next().is_none() => "-".to_owned(),
+                (failed, _) if !failed.is_empty() => format!("FAIL({failed})"),
+                _ if pairs().any(|pair| pair.counts.not_run > 0) || pairs().all(|pair| pair.counts.passed == 0) => {
+                    "untested".to_owned()
+                }
+                (_, skipped) if !skipped.is_empty() => "ok*".to_owned(),
+                _ => "ok".to_owned(),
+            }
+        };
+        let header = ["from \\ to".to_owned()].into_iter().chain(gpus.iter().map(|gpu| format!("GPU {gpu}")));
+        let row =
+            |&from: &u32| [format!("GPU {from}")].into_iter().chain(gpus.iter().map(|&to| cell(from, to))).collect();
+        let table: Vec<Vec<String>> = [header.collect()].into_iter().chain(gpus.iter().map(row)).collect();
+        let width = table.iter().flatten().map(String::len).max().unwrap_or(0);
+        let between =
+            if self.pairs.iter().all(|pair| pair.from == pair.to) { ", between contexts of one GPU" } else { "" };
+        let legend = if table.iter().flatten().any(|cell| cell == "ok*") { " (* peer access was skipped)" } else { "" };
+        writeln!(f, "Peer copies{between}{legend}:")?;
+        table.iter().try_for_each(|row| {
+            writeln!(f, "  {}", join(row.iter().map(|cell| format!("{cell:width$}")), "  ").trim_end())
+        })
+    }
+
+    fn write_verdict(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let word = match self.verdict {
+            Verdict::Pass => "PASS",
+            Verdict::Fail => "FAIL",
+            Verdict::Inconclusive => "INCONCLUSIVE",
+        };
+        let totals = &self.totals;
+        let counts =
+            Counts { passed: totals.passed, failed: totals.failed, skipped: totals.skipped, not_run: totals.not_run };
+        let tested = self.gpus.iter().filter(|gpu| gpu.counts.passed + gpu.counts.failed > 0).count() as u64;
+        let gpus = counted(tested, if self.backend == Backend::Sim { "simulated GPU" } else { "GPU" });
+        write!(
+            f,
+            "{word}  {counts} on {gpus}; {} verified in {:.1} s",
+            ByteSize(totals.bytes_verified),
+            self.elapsed_s
+        )?;
+        self.injected.iter().try_for_each(|fault| write!(f, "; the fault {fault} was injected"))?;
+        match (self.interrupted, self.complete || totals.planned == 0) {
+            (true, _) => write!(f, "; interrupted"),
+            (false, false) => write!(f, "; stopped early"),
+            (false, true) => Ok(()),
+        }
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.write_failures(f)?;
+        self.write_gpus(f)?;
+        self.write_pairs(f)?;
+        self.skips
+            .iter()
+            .try_for_each(|skip| writeln!(f, "Skipped {}: {}", counted(skip.cases, "case"), skip.reason))?;
+        self.problems.iter().try_for_each(|problem| writeln!(f, "Could not test: {problem}"))?;
+        self.write_verdict(f)?;
+        if self.backend == Backend::Sim {
+            write!(f, "\n{SIMULATOR_NOTICE}")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! The lane threads. Each opens one context, and then runs the windows that it is sent.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+
+use super::Listed;
+use crate::case::{Expect, Seat};
+use crate::driver::{CallError, Driver};
+use crate::gpu::{ArenaSizes, Board, Breakdown, Context, Lane, LaneResult, Meeting, Task, Watched};
+use crate::machine::{Facts, explain};
+use crate::plan::{Draw, lower};
+use crate::text::digest;
+use crate::verify::Origin;
+
+/// The delays tried in an ordering case, in nanoseconds, until one outlasts the dependent call.
+const DELAYS: [u64; 4] = [1_000_000, 5_000_000, 25_000_000, 125_000_000];
+/// Besides the first case of each window, the host checks one case in this many.
+const HOST_SAMPLE: u64 = 16;
+/// The largest memory that the host checks as a sample.
+const HOST_SAMPLE_BYTES: u64 = 1 << 20;
+
+/// Cases that lanes queue together.
+pub struct Window {
+    pub cases: Vec<Listed>,
+    pub contexts: Vec<Context>,
+    pub seed: u64,
+    pub attempt: u64,
+    /// The largest memory that there is room to download as a sample.
+    pub sample_room: u64,
+    pub meeting: Meeting,
+}
+
+/// What a lane made of a window. An error gives the lane's last words.
+pub type Answer = Result<Vec<LaneResult>, Option<Breakdown>>;
+
+enum Request {
+    /// Run the window as the lane of that number.
+    Run(Arc<Window>, u32, Sender<(u32, Answer)>),
+    FreeMemory(Sender<Result<u64, CallError>>),
+    LeavePeers(Sender<()>),
+}
+
+/// A lane thread, as the thread that directs it sees it.
+pub struct Hand {
+    pub context: Context,
+    requests: Sender<Request>,
+    thread: JoinHandle<()>,
+}
+
+/// What every lane thread of a session starts with.
+#[derive(Clone)]
+pub struct Outfit {
+    pub driver: Arc<dyn Driver>,
+    pub board: Board,
+    pub facts: Arc<Facts>,
+    pub arenas: ArenaSizes,
+}
+
+impl Hand {
+    /// Starts a thread, and waits until it has bound the context of `seat`.
+    pub fn hire(outfit: Outfit, seat: Seat, post: usize) -> Result<Hand, String> {
+        let ((requests, inbox), (opened, opening)) = (channel(), channel());
+        let work = move || {
+            let own = &(*outfit.board).as_ref()[post];
+            own.gpu.store(seat.gpu.0, Relaxed);
+            own.set_busy(true);
+            let watched = Watched::new(outfit.driver.clone(), outfit.board.clone(), post);
+            let lane = Lane::open(watched, outfit.facts.clone(), seat, outfit.arenas);
+            own.set_busy(false);
+            let _ = opened.send(lane.as_ref().map(Lane::context).map_err(|&error| explain(error)));
+            if let Ok(lane) = lane {
+                serve(lane, &outfit.facts, &inbox);
+                own.set_busy(false);
+            }
+        };
+        let name = format!("gpu{}-context{}", seat.gpu, seat.number);
+        let thread =
+            std::thread::Builder::new().name(name).spawn(work).map_err(|error| format!("no thread: {error}"))?;
+        let context = opening.recv().map_err(|_| "its thread panicked".to_owned())??;
+        Ok(Hand { context, requests, thread })
+    }
+
+    /// Sets the lane to work. Its answer comes to `answers`.
+    pub fn run(&self, window: &Arc<Window>, lane: u32, answers: &Sender<(u32, Answer)>) {
+        if self.requests.send(Request::Run(window.clone(), lane, answers.clone())).is_err() {
+            drop(window.meeting.join());
+            let _ = answers.send((lane, Err(None)));
+        }
+    }
+
+    fn ask<T>(&self, request: fn(Sender<T>) -> Request) -> Option<T> {
+        let (reply, answer) = channel();
+        self.requests.send(request(reply)).ok().and_then(|()| answer.recv().ok())
+    }
+
+    pub fn free_memory(&self) -> Result<u64, String> {
+        self.ask(Request::FreeMemory).ok_or("its thread panicked")?.map_err(explain)
+    }
+
+    /// Closes lanes. None closes before all have left the others' contexts.
+    pub fn dismiss(hands: Vec<Hand>) {
+        hands.iter().for_each(|hand| _ = hand.ask(Request::LeavePeers));
+        for Hand { requests, thread, .. } in hands {
+            drop(requests);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn serve(mut lane: Lane, facts: &Facts, inbox: &Receiver<Request>) {
+    for request in inbox {
+        lane.post().set_busy(true);
+        match request {
+            Request::Run(window, number, answers) => {
+                lane.post().lane.store(number, Relaxed);
+                // A panic must still be answered, or the directing thread would wait for ever.
+                let answer = catch_unwind(AssertUnwindSafe(|| run(&mut lane, facts, &window, number)));
+                let answer = answer.map_or(Err(None), |answer| answer.map_err(Some));
+                let is_broken = answer.is_err();
+                lane.post().set_busy(false);
+                let _ = answers.send((number, answer));
+                if is_broken {
+                    // Queued work may still use what the lane holds, so nothing is given back.
+                    return;
+                }
+            }
+            Request::FreeMemory(reply) => _ = reply.send(lane.free_memory()),
+            Request::LeavePeers(reply) => {
+                lane.leave_peers();
+                let _ = reply.send(());
+            }
+        }
+        lane.post().set_busy(false);
+    }
+    lane.post().set_busy(true);
+    lane.close();
+}
+
+fn run(lane: &mut Lane, facts: &Facts, window: &Window, number: u32) -> Result<Vec<LaneResult>, Breakdown> {
+    let seat = lane.context().seat;
+    let gpu = &facts.gpus[seat.gpu.0 as usize];
+    let task = |place: usize, retry: usize| {
+        let Listed { id, case } = &window.cases[place];
+        let digest = digest(id);
+        let is_sampled = place == 0 || (digest >> 32).is_multiple_of(HOST_SAMPLE);
+        let draw = Draw {
+            seat,
+            origin: Origin::new(window.seed, digest, number, window.attempt * DELAYS.len() as u64 + retry as u64),
+            pitch_alignment: gpu.limits.texture_alignment,
+            is_past_limit: case.expect == Expect::Refused && (0..2).any(|index| case.exceeds_limit(index, gpu)),
+            host_check_limit: if is_sampled { HOST_SAMPLE_BYTES.min(window.sample_room) } else { 0 },
+            delay_nanoseconds: DELAYS[retry],
+        };
+        Task { case, plan: lower(case, &draw) }
+    };
+    let member = window.meeting.join();
+    let tasks: Vec<Task> = (0..window.cases.len()).map(|place| task(place, 0)).collect();
+    let mut results = lane.run(&tasks, &window.contexts, member)?;
+    for (place, result) in results.iter_mut().enumerate() {
+        for retry in 1..DELAYS.len() {
+            if result.was_too_late {
+                *result = lane.run(&[task(place, retry)], &window.contexts, Meeting::new(1).join())?.remove(0);
+            }
+        }
+    }
+    Ok(results)
+}

@@ -1,0 +1,159 @@
+//! The course of a job, from starting the driver to the finished report.
+
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Instant;
+
+use bytesize::ByteSize;
+
+use super::select::{Cases, Globs, NOTHING_SELECTED, missing_gpus};
+use super::{Executor, Job, JobError, Listed, Selection, Setup, Start, Stopped};
+use crate::case::{Case, Legality, Seat};
+use crate::gpu::Standing;
+use crate::machine::{Facts, Host};
+use crate::report::{Ledger, Report, Totals};
+
+/// The most cases that go to the executor at once.
+const BATCH: usize = 2048;
+/// The same where the run may have to stop soon: in a soak, or at the first failure.
+const SHORT_BATCH: usize = 128;
+
+/// How a caller follows a run.
+#[derive(Default)]
+pub struct Hooks<'a> {
+    /// Called once the driver has started and the cases are known.
+    pub on_start: Option<&'a dyn Fn(&Start, &Selection)>,
+    /// Called after each case.
+    pub on_progress: Option<&'a dyn Fn(&Totals)>,
+}
+
+/// Cases of one group that use the same contexts.
+#[derive(Default)]
+struct Batch {
+    group: String,
+    contexts: Vec<Seat>,
+    runnable: Vec<Listed>,
+    /// Those whose fate is known without running them.
+    settled: Vec<(Listed, Standing)>,
+}
+
+impl Job {
+    /// Starts the driver and selects the cases. The inner error says why the machine cannot be tested.
+    pub(crate) fn prepare(
+        &self,
+        setup: &Setup,
+        executor: &mut dyn Executor,
+        on_start: impl FnOnce(&Start),
+    ) -> Result<Result<(Start, Selection), Stopped>, JobError> {
+        self.validate()?;
+        let globs = Globs::new(self)?;
+        let start = match executor.start(setup) {
+            Ok(start) => start,
+            Err(stopped) => return Ok(Err(stopped)),
+        };
+        on_start(&start);
+        if let Some(problem) = missing_gpus(self, &start.facts) {
+            return Ok(Err(Stopped::Unusable(problem)));
+        }
+        let selection = Selection::new(self, globs, &start.facts)?;
+        Ok(match selection.cases().next() {
+            Some(_) => Ok((start, selection)),
+            None => Err(Stopped::Unusable(NOTHING_SELECTED.to_owned())),
+        })
+    }
+}
+
+/// Runs a job on an executor that has not been started.
+pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Report, JobError> {
+    let (began, host) = (Instant::now(), Host::read());
+    let setup = Setup::new(job, &host);
+    let mut ledger = Ledger::new(job, host);
+    let outcome = job.prepare(&setup, executor, |start| ledger.started(start))?.and_then(|(start, selection)| {
+        hooks.on_start.inspect(|on_start| on_start(&start, &selection));
+        ledger.require(&selection.gpus);
+        run_all(job, &setup, &start.facts, selection.cases(), executor, &mut ledger, hooks)
+    });
+    if job.inject.is_some() && outcome.is_ok() && executor.strikes() == 0 {
+        ledger.problem("the injected fault never struck, so this run says nothing about it");
+    }
+    Ok(ledger.close(outcome, began.elapsed()))
+}
+
+/// Says whether every selected case was reached.
+fn run_all(
+    job: &Job,
+    setup: &Setup,
+    facts: &Facts,
+    cases: Cases,
+    executor: &mut dyn Executor,
+    ledger: &mut Ledger,
+    hooks: &Hooks,
+) -> Result<bool, Stopped> {
+    let (began, (batches, inbox)) = (Instant::now(), sync_channel(2));
+    let most = if job.duration.is_some() || job.fail_fast { SHORT_BATCH } else { BATCH };
+    std::thread::scope(|scope| {
+        // Cases are generated while the GPU works. The thread ends when `inbox` is dropped.
+        scope.spawn(move || sort_into_batches(cases, most, setup, facts, &batches));
+        for Batch { group, runnable, settled, .. } in inbox {
+            let mut record = |listed: &Listed, outcome| {
+                ledger.record(&group, listed, outcome);
+                hooks.on_progress.inspect(|on_progress| on_progress(ledger.totals()));
+            };
+            settled.into_iter().for_each(|(listed, standing)| record(&listed, standing.into()));
+            executor.run(&runnable, 0, &mut |index, outcome| record(&runnable[index], outcome))?;
+            if job.fail_fast && ledger.totals().failed > 0 {
+                return Ok(false);
+            }
+            if job.duration.is_some_and(|duration| began.elapsed() >= duration) {
+                break;
+            }
+        }
+        Ok(true)
+    })
+}
+
+fn sort_into_batches(cases: Cases, most: usize, setup: &Setup, facts: &Facts, batches: &SyncSender<Batch>) {
+    let mut batch = Batch::default();
+    for (group, listed) in cases {
+        let contexts = listed.case.contexts();
+        let is_same_crew = batch
+            .runnable
+            .last()
+            .is_none_or(|last| (last.case.lanes, last.case.peer) == (listed.case.lanes, listed.case.peer));
+        if group != batch.group
+            || contexts != batch.contexts
+            || !is_same_crew
+            || batch.runnable.len() + batch.settled.len() >= most
+        {
+            let full = std::mem::replace(&mut batch, Batch { group, contexts, ..Batch::default() });
+            if batches.send(full).is_err() {
+                return;
+            }
+        }
+        match obstacle(&listed.case, setup, facts) {
+            Some(standing) => batch.settled.push((listed, standing)),
+            None => batch.runnable.push(listed),
+        }
+    }
+    let _ = batches.send(batch);
+}
+
+/// Why a case is not even tried.
+pub fn obstacle(case: &Case, setup: &Setup, facts: &Facts) -> Option<Standing> {
+    match case.legality(facts) {
+        Legality::Legal | Legality::Refusal => {}
+        Legality::Unsupported(reason) => return Some(Standing::Skipped(reason)),
+        Legality::Invalid(error) => {
+            return Some(Standing::NotRun(format!("a generated case is impossible here: {error}")));
+        }
+    }
+    let footprint = case.footprint();
+    let on_gpu = case.contexts().iter().map(|seat| footprint.on(case, seat.gpu)).max().unwrap_or(0);
+    let caps = [
+        (on_gpu, setup.max_memory, "--max-memory"),
+        (footprint.on_host(case), Some(setup.max_host_memory), "--max-host-memory"),
+    ];
+    caps.into_iter().find_map(|(needs, cap, option)| {
+        let cap = cap.filter(|&cap| needs > Setup::share(cap))?;
+        Some(Standing::Skipped(format!("the case needs more than {option} leaves of {}", ByteSize(cap))))
+    })
+}

@@ -1,0 +1,129 @@
+//! Whatever carries cases out: a session in this process, or one in a supervised worker.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+
+use super::session::{Orders, Session};
+use super::{Backend, Setup};
+use crate::case::Case;
+use crate::gpu::{Board, Observation, POSTS, Post, Standing};
+use crate::machine::Facts;
+use crate::verify::{Cause, Failure};
+
+/// A placed case and its ID.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub id: String,
+    pub case: Case,
+}
+
+impl From<Case> for Listed {
+    fn from(case: Case) -> Listed {
+        Listed { id: case.to_string(), case }
+    }
+}
+
+/// What all its lanes made of a case.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub standing: Standing,
+    /// A bit for each lane that passed.
+    pub passed: u64,
+    /// A bit for each lane that failed.
+    pub failed: u64,
+    pub bytes: u64,
+    pub is_host_checked: bool,
+    pub observations: Vec<Observation>,
+}
+
+impl From<Standing> for Outcome {
+    fn from(standing: Standing) -> Outcome {
+        let failed = if let Standing::Failed(failure) = &standing { 1 << failure.lane } else { 0 };
+        Outcome { standing, passed: 0, failed, bytes: 0, is_host_checked: false, observations: Vec::new() }
+    }
+}
+
+/// A driver that has started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    /// Never `auto`.
+    pub backend: Backend,
+    pub facts: Facts,
+}
+
+/// Why an executor did not finish.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stopped {
+    /// The driver did not start; the text gives the cause and the next step.
+    Unusable(String),
+    Interrupted,
+}
+
+pub trait Executor {
+    /// Starts the driver. It comes first, and once.
+    fn start(&mut self, setup: &Setup) -> Result<Start, Stopped>;
+
+    /// Runs cases that all use the same contexts. Unless it is interrupted, `sink` gets each index once.
+    ///
+    /// A case that is run again needs another `attempt`, so that it carries other data.
+    fn run(&mut self, cases: &[Listed], attempt: u64, sink: &mut dyn FnMut(usize, Outcome)) -> Result<(), Stopped>;
+
+    /// How often an injected fault has struck.
+    fn strikes(&self) -> u64;
+}
+
+/// Tells the jobs of one process apart, so that no two of them carry the same data.
+static JOBS: AtomicU64 = AtomicU64::new(0);
+
+/// Runs cases on threads of this process.
+pub struct InProcess {
+    board: Board,
+    session: Option<Session>,
+    job: u64,
+}
+
+impl Default for InProcess {
+    fn default() -> InProcess {
+        let board = Arc::new((0..POSTS).map(|_| Post::default()).collect::<Vec<_>>());
+        InProcess { board, session: None, job: JOBS.fetch_add(1, Relaxed) }
+    }
+}
+
+impl Executor for InProcess {
+    fn start(&mut self, setup: &Setup) -> Result<Start, Stopped> {
+        let session = self.session.insert(Session::open(setup.clone(), self.board.clone()).map_err(Stopped::Unusable)?);
+        Ok(session.start())
+    }
+
+    fn run(&mut self, cases: &[Listed], attempt: u64, sink: &mut dyn FnMut(usize, Outcome)) -> Result<(), Stopped> {
+        let mut done = 0;
+        if let Some(session) = &mut self.session {
+            let orders = Orders { attempt: self.job << 32 | attempt, ..Orders::default() };
+            let mut emit = |outcomes: Vec<Outcome>| {
+                for outcome in outcomes {
+                    sink(done, outcome);
+                    done += 1;
+                }
+            };
+            if let Err(broken) = session.run(cases.iter().cloned(), &orders, &mut emit) {
+                let diagnosis = format!("{}, in this case or in one queued with it", broken.diagnosis);
+                let failure = Failure {
+                    lane: broken.lane,
+                    step: "wait for queued work".to_owned(),
+                    ..Failure::new(Cause::StickyError, diagnosis)
+                };
+                sink(done, Standing::Failed(Box::new(failure)).into());
+                (done, self.session) = (done + 1, None);
+            }
+        }
+        let reason = "an earlier error left this process unable to use the GPU";
+        (done..cases.len()).for_each(|index| sink(index, Standing::NotRun(reason.to_owned()).into()));
+        Ok(())
+    }
+
+    fn strikes(&self) -> u64 {
+        (*self.board).as_ref()[0].strikes.load(Relaxed)
+    }
+}

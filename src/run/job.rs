@@ -1,0 +1,197 @@
+//! What to run and how: the library's entry point, and what the command line fills in.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::executor::InProcess;
+use super::{Hooks, drive};
+use crate::case::{Case, CaseError, MAX_LANES};
+use crate::driver::fault::Fault;
+use crate::matrix::Level;
+use crate::report::Report;
+
+/// The most simulated GPUs.
+const MAX_SIM_GPUS: u32 = 16;
+/// The most cases that a lane queues for one wait.
+const MAX_WINDOW: u32 = 256;
+
+/// Which driver a job runs on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum Backend {
+    /// The NVIDIA driver.
+    #[default]
+    Cuda,
+    /// The simulator, which tests copycheck and says nothing about hardware.
+    Sim,
+    /// The simulator on a machine with no NVIDIA driver and no NVIDIA GPU, else the NVIDIA driver.
+    Auto,
+}
+
+/// Why a job makes no sense. Nothing has been run.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct JobError(pub(crate) String);
+
+impl JobError {
+    pub(crate) fn in_case(id: &str, error: &CaseError) -> JobError {
+        let shown: String = id.chars().take(300).collect();
+        JobError(format!("{error}\n  in the case {}", shown.escape_debug()))
+    }
+}
+
+/// A run to make. By default it is the `quick` level on every GPU, as `copycheck run` is.
+///
+/// ```
+/// use copycheck::{Backend, Job};
+///
+/// let case = "path=pinned-array-device,format=u8x4,extent=640x480,api=2d,lanes=2".parse()?;
+/// let report = Job::new().backend(Backend::Sim).case(case).run()?;
+/// assert!(report.is_pass(), "{report}");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Job {
+    pub(crate) backend: Backend,
+    pub(crate) sim_gpus: u32,
+    pub(crate) driver_lib: Option<PathBuf>,
+    pub(crate) level: Level,
+    pub(crate) filters: Vec<String>,
+    pub(crate) cells: Vec<String>,
+    pub(crate) cases: Vec<Case>,
+    pub(crate) duration: Option<Duration>,
+    pub(crate) devices: Vec<u32>,
+    pub(crate) lanes: Option<u32>,
+    pub(crate) expect_gpus: Option<u32>,
+    pub(crate) seed: u64,
+    pub(crate) managed: bool,
+    pub(crate) inject: Option<Fault>,
+    pub(crate) max_memory: Option<u64>,
+    pub(crate) max_host_memory: Option<u64>,
+    pub(crate) window: u32,
+    pub(crate) timeout: Duration,
+    pub(crate) fail_fast: bool,
+}
+
+impl Default for Job {
+    fn default() -> Job {
+        Job {
+            backend: Backend::Cuda,
+            sim_gpus: 4,
+            driver_lib: None,
+            level: Level::Quick,
+            filters: Vec::new(),
+            cells: Vec::new(),
+            cases: Vec::new(),
+            duration: None,
+            devices: Vec::new(),
+            lanes: None,
+            expect_gpus: None,
+            seed: 1,
+            managed: false,
+            inject: None,
+            max_memory: None,
+            max_host_memory: None,
+            window: 128,
+            timeout: Duration::from_secs(30),
+            fail_fast: false,
+        }
+    }
+}
+
+impl Job {
+    /// The default job.
+    pub fn new() -> Job {
+        Job::default()
+    }
+
+    /// Chooses the driver.
+    pub fn backend(self, backend: Backend) -> Job {
+        Job { backend, ..self }
+    }
+
+    /// Sets how many GPUs the simulator has: 1 to 16, and 4 by default.
+    pub fn sim_gpus(self, sim_gpus: u32) -> Job {
+        Job { sim_gpus, ..self }
+    }
+
+    /// Chooses the level of the matrix.
+    pub fn level(self, level: Level) -> Job {
+        Job { level, ..self }
+    }
+
+    /// Runs only the cases of the matrix whose whole ID matches this glob, or another one given.
+    pub fn filter(mut self, glob: &str) -> Job {
+        self.filters.push(glob.to_owned());
+        self
+    }
+
+    /// Runs this case, and any others given, in place of the matrix.
+    pub fn case(mut self, case: Case) -> Job {
+        self.cases.push(case);
+        self
+    }
+
+    /// Tests only the GPUs with these CUDA ordinals.
+    pub fn devices(self, ordinals: impl IntoIterator<Item = u32>) -> Job {
+        Job { devices: ordinals.into_iter().collect(), ..self }
+    }
+
+    /// Makes the run inconclusive unless the driver shows exactly this many GPUs.
+    pub fn expect_gpus(self, count: u32) -> Job {
+        Job { expect_gpus: Some(count), ..self }
+    }
+
+    /// Sets the seed of the matrix and of the data.
+    pub fn seed(self, seed: u64) -> Job {
+        Job { seed, ..self }
+    }
+
+    /// Allows managed memory, which can hang a virtualised GPU.
+    pub fn managed(self, managed: bool) -> Job {
+        Job { managed, ..self }
+    }
+
+    /// Runs the job in this process, on threads of its own. The calling thread's context is left alone.
+    ///
+    /// A machine that cannot be tested gives an inconclusive report, not an error. Unlike the
+    /// command, this has no worker process, so a driver that crashes or hangs takes the caller with it.
+    pub fn run(&self) -> Result<Report, JobError> {
+        drive(self, &mut InProcess::default(), &Hooks::default())
+    }
+
+    /// Checks what can be checked before the driver starts.
+    pub(crate) fn validate(&self) -> Result<(), JobError> {
+        let selectors =
+            [!self.cases.is_empty(), self.duration.is_some(), !(self.filters.is_empty() && self.cells.is_empty())];
+        let managed = self.cases.iter().find(|case| case.uses(crate::case::Kind::Managed) && !self.managed);
+        let problem = if !(1..=MAX_SIM_GPUS).contains(&self.sim_gpus) {
+            format!("--sim-gpus must be 1 to {MAX_SIM_GPUS}, not {}", self.sim_gpus)
+        } else if self.lanes.is_some_and(|lanes| !(1..=MAX_LANES).contains(&lanes)) {
+            format!("--lanes must be 1 to {MAX_LANES}")
+        } else if !(1..=MAX_WINDOW).contains(&self.window) {
+            format!("--window must be 1 to {MAX_WINDOW}, not {}", self.window)
+        } else if self.expect_gpus == Some(0) {
+            "--expect-gpus must be at least 1".to_owned()
+        } else if self.timeout.is_zero() || self.duration.is_some_and(|duration| duration.is_zero()) {
+            "--timeout and --duration must be longer than zero".to_owned()
+        } else if self.backend == Backend::Sim && self.driver_lib.is_some() {
+            "--driver-lib names a real driver, so it cannot go with --backend sim".to_owned()
+        } else if selectors.into_iter().filter(|&is_given| is_given).count() > 1 {
+            "choose one of --case, --duration, and --filter or --cell".to_owned()
+        } else if let Some(case) = managed {
+            return Err(JobError::in_case(
+                &case.to_string(),
+                &CaseError::new("path", "managed memory needs --managed"),
+            ));
+        } else {
+            return Ok(());
+        };
+        Err(JobError(problem))
+    }
+}

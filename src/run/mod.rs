@@ -1,0 +1,17 @@
+//! Runs a job: selects its cases, has lanes carry them out, and folds the outcomes into a report.
+
+mod crew;
+mod drive;
+mod executor;
+mod job;
+#[cfg(feature = "cli")]
+pub mod process;
+mod select;
+mod session;
+mod setup;
+
+pub use drive::{Hooks, drive};
+pub use executor::{Executor, Listed, Outcome, Start, Stopped};
+pub use job::{Backend, Job, JobError};
+pub use select::Selection;
+pub use setup::Setup;

@@ -1,0 +1,12 @@
+//! The worker process, which alone loads the driver, and the supervisor that outlives its crashes and hangs.
+
+mod child;
+mod incident;
+mod launch;
+mod os;
+mod protocol;
+mod supervisor;
+mod worker;
+
+pub use supervisor::Supervisor;
+pub use worker::{WORKER_COMMAND, work};

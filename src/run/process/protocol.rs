@@ -1,0 +1,29 @@
+//! What supervisor and worker say to each other: one JSON value a line. Both are the same binary.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+use crate::run::session::{Broken, Orders};
+use crate::run::{Outcome, Setup, Start};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Start(Setup),
+    Run { ids: Vec<String>, orders: Orders },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Started(Result<Start, String>),
+    /// The next outcomes, in order.
+    Outcomes(Vec<Outcome>),
+    /// The worker's last words.
+    Broken(Broken),
+}
+
+pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    to.write_all(&line)
+}

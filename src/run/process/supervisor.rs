@@ -1,0 +1,199 @@
+//! Runs cases in a worker, and goes on in a new one after a crash, a hang or a sticky error.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::child::{Silence, Worker};
+use super::incident::Incident;
+use super::launch::{Patience, Refusal};
+use super::protocol::{Reply, Request};
+use crate::gpu::Standing;
+use crate::run::session::Orders;
+use crate::run::{Executor, Listed, Outcome, Setup, Start, Stopped};
+use crate::verify::{Cause, Failure};
+
+/// A GPU is given up on when its incidents add up to this. A hang costs a whole timeout, so it counts for more.
+const LAST_STRAW: u32 = 6;
+const HANG_WEIGHT: u32 = 3;
+
+type Sink<'a> = &'a mut dyn FnMut(usize, Outcome);
+
+pub struct Supervisor {
+    patience: Patience,
+    /// How the first worker started. Each later one must find the same machine.
+    started: Option<(Setup, Start)>,
+    worker: Option<Worker>,
+    /// The weight of each GPU's incidents so far.
+    incidents: BTreeMap<u32, u32>,
+    /// The GPUs that have been given up on, and why.
+    absent: BTreeMap<u32, String>,
+    /// Why no new worker can be had.
+    dead: Option<String>,
+    /// The strikes of an injected fault in earlier workers.
+    past_strikes: u64,
+}
+
+impl Supervisor {
+    /// `timeout` is a lane's longest time without progress. Setting `interrupt` ends the run.
+    pub fn new(timeout: Duration, interrupt: Arc<AtomicBool>) -> Supervisor {
+        let (incidents, absent) = (BTreeMap::new(), BTreeMap::new());
+        Supervisor {
+            patience: Patience { timeout, interrupt },
+            started: None,
+            worker: None,
+            incidents,
+            absent,
+            dead: None,
+            past_strikes: 0,
+        }
+    }
+
+    /// The worker, which is started anew if need be. `None` if that cannot be done.
+    fn worker(&mut self) -> Result<Option<&mut Worker>, Stopped> {
+        if let (None, None, Some((setup, first))) = (&self.worker, &self.dead, &self.started) {
+            match self.patience.launch(setup, None) {
+                Ok((worker, start)) if start.facts == first.facts => self.worker = Some(worker),
+                Ok(_) => self.dead = Some("the driver shows other GPUs than it did at first".to_owned()),
+                Err(Refusal::Explained(reason) | Refusal::Incident(reason)) => self.dead = Some(reason),
+                Err(Refusal::Interrupted) => return Err(Stopped::Interrupted),
+            }
+        }
+        Ok(self.worker.as_mut())
+    }
+
+    /// Runs the cases at `indices` until an incident. Gives it, and the indices that have no outcome.
+    fn try_cases(
+        &mut self,
+        cases: &[Listed],
+        indices: &[usize],
+        attempt: u64,
+        sink: Sink,
+    ) -> Result<Option<(Incident, Vec<usize>)>, Stopped> {
+        let (orders, timeout, interrupt) =
+            (Orders { attempt, absent: self.absent.clone() }, self.patience.timeout, self.patience.interrupt.clone());
+        let Some(worker) = self.worker()? else {
+            let reason = format!("the driver did not start again: {}", self.dead.as_deref().unwrap_or_default());
+            indices.iter().for_each(|&index| sink(index, Standing::NotRun(reason.clone()).into()));
+            return Ok(None);
+        };
+        worker.ask(Request::Run { ids: indices.iter().map(|&index| cases[index].id.clone()).collect(), orders });
+        let mut left = indices;
+        let incident = loop {
+            if left.is_empty() {
+                worker.rest();
+                return Ok(None);
+            }
+            let pending = || left.iter().map(|&index| &cases[index]).collect::<Vec<_>>();
+            match worker.listen(timeout, &interrupt) {
+                Ok(Reply::Outcomes(outcomes)) => {
+                    let (done, rest) = left.split_at(outcomes.len());
+                    done.iter().zip(outcomes).for_each(|(&index, outcome)| sink(index, outcome));
+                    left = rest;
+                }
+                Ok(Reply::Broken(broken)) => break Incident::from_last_words(broken, &pending()),
+                Ok(Reply::Started(_)) => {}
+                Err(Silence::Interrupted) => return Err(Stopped::Interrupted),
+                Err(silence) => break Incident::from_silence(silence, worker.posts(), &pending()),
+            }
+        };
+        self.past_strikes = self.strikes();
+        self.worker = None;
+        self.count(&incident, &cases[left[0]]);
+        Ok(Some((incident, left.to_vec())))
+    }
+
+    /// Holds an incident against its GPU, or against each that the case uses if none is known.
+    fn count(&mut self, incident: &Incident, listed: &Listed) {
+        let Failure { cause, diagnosis, .. } = &incident.failure;
+        let suspects = incident
+            .gpu
+            .map_or_else(|| listed.case.contexts().iter().map(|seat| seat.gpu.0).collect(), |gpu| vec![gpu]);
+        for gpu in suspects.into_iter().collect::<std::collections::BTreeSet<_>>() {
+            let total = self.incidents.entry(gpu).or_default();
+            *total += if *cause == Cause::Hang { HANG_WEIGHT } else { 1 };
+            if incident.window == 0 && incident.gpu.is_some() {
+                self.absent.insert(gpu, format!("while a context was being opened, {diagnosis}"));
+            } else if *total >= LAST_STRAW {
+                self.absent.insert(gpu, "it was given up on after repeated crashes, hangs or sticky errors".to_owned());
+            }
+        }
+    }
+
+    /// Finds the case at fault among several that were queued together, by running each alone.
+    ///
+    /// If none fails again, the incident still stands, against the case that was in flight.
+    fn isolate(
+        &mut self,
+        cases: &[Listed],
+        window: &[usize],
+        first: Incident,
+        attempt: u64,
+        sink: Sink,
+    ) -> Result<(), Stopped> {
+        let suspect = window[first.place.unwrap_or(0)];
+        let (mut outcomes, mut has_recurred, mut ending) = (Vec::new(), false, Ok(()));
+        for &index in window {
+            match self.try_cases(cases, &[index], attempt, &mut |index, outcome| outcomes.push((index, outcome))) {
+                Ok(Some((incident, _))) => {
+                    has_recurred = true;
+                    outcomes.push((index, Standing::Failed(Box::new(incident.failure)).into()));
+                }
+                Ok(None) => {}
+                Err(stopped) => {
+                    ending = Err(stopped);
+                    break;
+                }
+            }
+        }
+        if !has_recurred {
+            let mut failure = first.failure;
+            failure.notes.push(format!(
+                "{} cases were queued, and any could be the cause; run alone, none showed it again",
+                window.len()
+            ));
+            outcomes.retain(|(index, _)| *index != suspect);
+            outcomes.push((suspect, Standing::Failed(Box::new(failure)).into()));
+        }
+        outcomes.into_iter().for_each(|(index, outcome)| sink(index, outcome));
+        ending
+    }
+}
+
+impl Executor for Supervisor {
+    fn start(&mut self, setup: &Setup) -> Result<Start, Stopped> {
+        let (worker, start) = self.patience.launch(setup, None).map_err(|refusal| match refusal {
+            Refusal::Explained(reason) => Stopped::Unusable(reason),
+            Refusal::Incident(what) => {
+                Stopped::Unusable(format!("the driver did not start: {what}; {}", self.patience.try_each_gpu(setup)))
+            }
+            Refusal::Interrupted => Stopped::Interrupted,
+        })?;
+        self.worker = Some(worker);
+        self.started = Some((Setup { backend: start.backend, ..setup.clone() }, start.clone()));
+        Ok(start)
+    }
+
+    fn run(&mut self, cases: &[Listed], attempt: u64, sink: Sink) -> Result<(), Stopped> {
+        let mut todo: Vec<usize> = (0..cases.len()).collect();
+        while !todo.is_empty() {
+            let Some((incident, left)) = self.try_cases(cases, &todo, attempt, sink)? else { break };
+            todo = left;
+            match incident.culprit() {
+                // No case had begun. The GPU is now absent, which the next try reports for each.
+                _ if incident.window == 0 && incident.gpu.is_some() => {}
+                Some(place) => sink(todo.remove(place), Standing::Failed(Box::new(incident.failure)).into()),
+                None => {
+                    let window: Vec<usize> = todo.drain(..incident.window).collect();
+                    self.isolate(cases, &window, incident, attempt, sink)?;
+                }
+            }
+        }
+        if self.patience.interrupt.load(Relaxed) { Err(Stopped::Interrupted) } else { Ok(()) }
+    }
+
+    fn strikes(&self) -> u64 {
+        self.past_strikes + self.worker.as_ref().map_or(0, |worker| worker.posts()[0].strikes.load(Relaxed))
+    }
+}

@@ -1,0 +1,41 @@
+//! The worker's side: one session, driven by requests on standard input, which is a socket.
+
+use std::io::{self, BufRead, BufReader};
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::net::UnixStream;
+
+use super::os;
+use super::protocol::{Reply, Request, send};
+use crate::run::Listed;
+use crate::run::session::Session;
+
+/// The hidden command that makes the binary a worker. Its argument is the board's descriptor.
+pub const WORKER_COMMAND: &str = "__worker";
+
+/// Serves the supervisor until it hangs up.
+pub fn work(board: RawFd) -> io::Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let board = os::inherited_board(board)?;
+    os::mark_crashes(board.clone());
+    let mut session = None;
+    for line in BufReader::new(&socket).lines() {
+        match (serde_json::from_str(&line?)?, &mut session) {
+            (Request::Start(setup), _) => {
+                let opened = Session::open(setup, board.clone());
+                send(&socket, &Reply::Started(opened.as_ref().map(Session::start).map_err(String::clone)))?;
+                session = opened.ok();
+            }
+            (Request::Run { ids, orders }, Some(session)) => {
+                let listed = |id: String| Listed { case: id.parse().expect("a printed case parses"), id };
+                // If the supervisor has gone, this process is about to be killed.
+                let mut emit = |outcomes| _ = send(&socket, &Reply::Outcomes(outcomes));
+                if let Err(broken) = session.run(ids.into_iter().map(listed), &orders, &mut emit) {
+                    send(&socket, &Reply::Broken(broken))?;
+                    os::exit_now();
+                }
+            }
+            (Request::Run { .. }, None) => return Err(io::Error::other("the driver has not started")),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,246 @@
+//! One open driver and its lanes. Cuts cases into windows, and merges what the lanes make of them.
+
+use std::collections::BTreeMap;
+use std::iter::Peekable;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::channel;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+
+use super::crew::{Hand, Outfit, Window};
+use super::{Backend, Listed, Outcome, Setup, Start};
+use crate::case::{Case, Order, Peer, Seat};
+use crate::gpu::{Board, LaneResult, Meeting, POSTS, Post, Standing, TALLIES, Watched};
+use crate::machine::{Facts, Gpu, explain};
+use crate::text::join;
+use crate::verify::Failure;
+
+/// How to run some cases.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Orders {
+    pub attempt: u64,
+    /// The GPUs that have been given up on, and why.
+    pub absent: BTreeMap<u32, String>,
+}
+
+/// A lane can go no further in this process. No outcome of its window has been given.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Broken {
+    pub lane: u32,
+    pub step: String,
+    pub diagnosis: String,
+    /// How many cases the window has.
+    pub window: usize,
+    /// The case that made the call, if it was not the wait for all of them.
+    pub place: Option<usize>,
+}
+
+pub struct Session {
+    setup: Setup,
+    backend: Backend,
+    outfit: Outfit,
+    /// Each context that has been asked for, or why it could not be had.
+    hands: BTreeMap<Seat, Result<Hand, String>>,
+}
+
+/// The lanes that a batch of cases runs on.
+struct Crew<'a> {
+    /// Each lane that can run, by its number.
+    lanes: Vec<(u32, &'a Hand)>,
+    /// Why some cannot.
+    missing: Option<String>,
+    /// The free memory of each GPU used.
+    free: BTreeMap<Gpu, u64>,
+}
+
+impl Session {
+    /// Opens and starts the driver. An error gives the cause and the next step.
+    pub fn open(setup: Setup, board: Board) -> Result<Session, String> {
+        let post = &(*board).as_ref()[0];
+        post.set_busy(true);
+        let opened = setup.open(&board).and_then(|(backend, driver)| {
+            let facts = Facts::query(&Watched::new(driver.clone(), board.clone(), 0)).map_err(explain)?;
+            Ok((backend, Outfit { driver, board: board.clone(), facts: Arc::new(facts), arenas: setup.arenas() }))
+        });
+        post.set_busy(false);
+        opened.map(|(backend, outfit)| Session { setup, backend, outfit, hands: BTreeMap::new() })
+    }
+
+    pub fn start(&self) -> Start {
+        Start { backend: self.backend, facts: Facts::clone(&self.outfit.facts) }
+    }
+
+    fn post(&self) -> &Post {
+        &(*self.outfit.board).as_ref()[0]
+    }
+
+    fn dismiss(&mut self) {
+        Hand::dismiss(std::mem::take(&mut self.hands).into_values().flatten().collect());
+    }
+
+    /// Opens the contexts that are not yet open, in order.
+    fn hire(&mut self, seats: &[Seat], orders: &Orders) {
+        let is_exclusive = |gpu| self.outfit.facts.gpu(gpu).is_some_and(|facts| facts.is_exclusive());
+        let is_in_the_way =
+            |open: &Seat| seats.iter().any(|seat| seat.gpu == open.gpu && seat != open && is_exclusive(seat.gpu));
+        if self.hands.keys().any(is_in_the_way) || self.hands.len() + seats.len() >= POSTS {
+            self.dismiss();
+        }
+        for &seat in seats.iter().filter(|seat| !orders.absent.contains_key(&seat.gpu.0)) {
+            let post = self.hands.len() + 1;
+            self.hands.entry(seat).or_insert_with(|| Hand::hire(self.outfit.clone(), seat, post));
+        }
+    }
+
+    fn crew(&self, case: &Case, orders: &Orders) -> Crew<'_> {
+        let mut crew = Crew { lanes: Vec::new(), missing: None, free: BTreeMap::new() };
+        for (number, seat) in (0..).zip(case.contexts()) {
+            let hand = match orders.absent.get(&seat.gpu.0) {
+                Some(reason) => Err(reason.clone()),
+                None => self.hands[&seat].as_ref().map_err(String::clone),
+            };
+            match hand.and_then(|hand| Ok((hand, hand.free_memory()?))) {
+                Ok((hand, free)) => {
+                    crew.free.insert(seat.gpu, free);
+                    crew.lanes.extend((number < case.lanes).then_some((number, hand)));
+                }
+                Err(reason) => {
+                    _ = crew.missing.get_or_insert(format!("GPU {} could not be tested: {reason}", seat.gpu))
+                }
+            }
+        }
+        // The lanes that are left carry on, unless they need the missing one as a peer.
+        if crew.missing.is_some() && case.peer != Peer::None {
+            crew.lanes.clear();
+        }
+        crew
+    }
+
+    /// Runs cases that all use the same contexts, and gives their outcomes in order, a window at a time.
+    pub fn run(
+        &mut self,
+        cases: impl Iterator<Item = Listed>,
+        orders: &Orders,
+        emit: &mut dyn FnMut(Vec<Outcome>),
+    ) -> Result<(), Broken> {
+        let mut cases = cases.peekable();
+        let Some(first) = cases.peek().map(|listed| listed.case.clone()) else { return Ok(()) };
+        self.hire(&first.contexts(), orders);
+        let crew = self.crew(&first, orders);
+        let contexts: Vec<_> = self.hands.values().flatten().map(|hand| hand.context).collect();
+        let sample_room = self.setup.max_host_memory / 1024;
+
+        let mut next = self.cut(&mut cases, &crew);
+        while let Some((window, hindrance)) = next {
+            if let Some(reason) = hindrance.or_else(|| crew.missing.clone().filter(|_| crew.lanes.is_empty())) {
+                emit(vec![Standing::NotRun(reason).into(); window.len()]);
+                next = self.cut(&mut cases, &crew);
+                continue;
+            }
+            self.post().case.store(window.len() as u32, Relaxed);
+            let (seed, attempt, meeting) = (self.setup.seed, orders.attempt, Meeting::new(crew.lanes.len()));
+            let window =
+                Arc::new(Window { cases: window, contexts: contexts.clone(), seed, attempt, sample_room, meeting });
+            let (answers, inbox) = channel();
+            crew.lanes.iter().for_each(|(number, hand)| hand.run(&window, *number, &answers));
+            drop(answers);
+            next = self.cut(&mut cases, &crew);
+
+            let mut answers: Vec<_> = inbox.into_iter().collect();
+            answers.sort_by_key(|(lane, _)| *lane);
+            let untested = crew.missing.clone().map_or(Standing::Passed, Standing::NotRun);
+            let mut outcomes = vec![Outcome::from(untested); window.cases.len()];
+            for (lane, answer) in answers {
+                let results = answer.map_err(|breakdown| {
+                    let place = breakdown.and_then(|breakdown| breakdown.task);
+                    let case = &window.cases[place.unwrap_or(0)].case;
+                    let step = breakdown.map(|breakdown| breakdown.stage).unwrap_or_default().describe(case);
+                    let diagnosis = breakdown
+                        .map_or("copycheck itself panicked; please report this".to_owned(), |breakdown| {
+                            format!("{}, which leaves the context unusable", breakdown.error)
+                        });
+                    Broken { lane, step, diagnosis, window: window.cases.len(), place }
+                })?;
+                outcomes.iter_mut().zip(results).for_each(|(outcome, result)| outcome.merge(lane, result));
+            }
+            outcomes.iter_mut().for_each(Outcome::note_other_lanes);
+            self.post().case.store(0, Relaxed);
+            emit(outcomes);
+        }
+        Ok(())
+    }
+
+    /// The next window, or a single case and the reason why it cannot run.
+    fn cut(
+        &self,
+        cases: &mut Peekable<impl Iterator<Item = Listed>>,
+        crew: &Crew,
+    ) -> Option<(Vec<Listed>, Option<String>)> {
+        let (arenas, first) = (self.outfit.arenas, cases.next()?);
+        let shortage = |case: &Case| {
+            let footprint = case.footprint();
+            crew.free.iter().find(|&(&gpu, &free)| footprint.on(case, gpu) > free / 10 * 9).map(|(gpu, &free)| {
+                format!(
+                    "GPU {gpu} is too full for some cases, with {} free; find what holds its memory with `nvidia-smi`, \
+                     or skip them with --max-memory",
+                    ByteSize(free >> 20 << 20)
+                )
+            })
+        };
+        if let Some(reason) = shortage(&first.case) {
+            return Some((vec![first], Some(reason)));
+        }
+        // These cases time their calls, switch state that others would see, or watch free memory.
+        let is_alone = |case: &Case| case.order != Order::None || case.peer != Peer::None || case.is_long_loop();
+        let mut room = [arenas.device, arenas.host, TALLIES, u64::from(self.setup.window)];
+        let mut fits = |case: &Case| {
+            let footprint = case.footprint();
+            let checks = case.memories.iter().map(|memory| 6 + u64::from(memory.mips)).sum();
+            let needs = [footprint.near, footprint.host, checks, 1];
+            let fits = !is_alone(case) && needs.iter().zip(&room).all(|(needs, room)| needs <= room);
+            room = [0, 1, 2, 3].map(|kind| if fits { room[kind] - needs[kind] } else { 0 });
+            fits
+        };
+        fits(&first.case);
+        let rest = std::iter::from_fn(|| cases.next_if(|next| fits(&next.case) && shortage(&next.case).is_none()));
+        Some(([first].into_iter().chain(rest).collect(), None))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.dismiss();
+    }
+}
+
+impl Outcome {
+    fn merge(&mut self, lane: u32, result: LaneResult) {
+        let standing = match result.standing {
+            Standing::Failed(failure) => Standing::Failed(Box::new(Failure { lane, ..*failure })),
+            standing => standing,
+        };
+        self.passed |= u64::from(standing == Standing::Passed) << lane;
+        self.failed |= u64::from(matches!(standing, Standing::Failed(_))) << lane;
+        self.bytes += result.bytes_verified;
+        self.is_host_checked |= result.is_host_checked;
+        for observation in result.observations {
+            if !self.observations.contains(&observation) {
+                self.observations.push(observation);
+            }
+        }
+        if standing.weight() > self.standing.weight() {
+            self.standing = standing;
+        }
+    }
+
+    fn note_other_lanes(&mut self) {
+        let Standing::Failed(failure) = &mut self.standing else { return };
+        for (lanes, fate) in [(self.failed & !(1 << failure.lane), "failed too"), (self.passed, "passed")] {
+            let (noun, numbers) =
+                (if lanes.count_ones() == 1 { "lane" } else { "lanes" }, (0..64).filter(|lane| lanes >> lane & 1 == 1));
+            failure.notes.extend((lanes != 0).then(|| format!("{noun} {} {fate}", join(numbers, ", "))));
+        }
+    }
+}
