@@ -3,7 +3,8 @@
 #include "texel.cuh"
 
 // `extent`, `at` and `region` are in elements. The background of element (x, y, z)
-// is that of memory offset origin + z * slice + y * pitch + x * element.
+// is that of memory offset origin + z * slice + y * pitch + x * element,
+// all of which are multiples of `element`.
 struct ImageArgs {
     u64 image, other;
     u64 origin, pitch, slice;
@@ -13,11 +14,17 @@ struct ImageArgs {
     u64 token;
     u32 extent[3], at[3], region[3];
     u32 view, is_surface, is_float, channel_bytes, element;
+    // Whether `image` is a texture over a whole mipmapped array, and the level to read.
+    u32 is_mipmapped, level;
 };
+
+INLINE uint4 sample_image(const ImageArgs &a, u32 x, u32 y, u32 z) {
+    return sample(a.image, a.view, make_uint3(a.extent[0], a.extent[1], a.extent[2]), a.is_mipmapped, a.level, x, y, z);
+}
 
 INLINE Chunk read_element(const ImageArgs &a, u32 x, u32 y, u32 z) {
     if (a.is_surface) return surface_load(a.image, a.view, a.element, x, y, z);
-    return pack(sample(a.image, a.view, a.extent[0], x, y, z), a.channel_bytes, a.element, a.is_float);
+    return pack(sample_image(a, x, y, z), a.channel_bytes, a.element, a.is_float);
 }
 
 INLINE bool in_box(const ImageArgs &a, u32 x, u32 y, u32 z) {
@@ -137,7 +144,7 @@ template <int CHANNELS, bool VOLUME> INLINE void witness_tiles(const ImageArgs &
     }
 }
 
-// The same result as cc_witness, faster, for a 2D or 3D texture with 32-bit channels
+// The same result as cc_witness, faster, for a plain 2D or 3D texture with 32-bit channels
 // whose box is all of it and whose rows are a multiple of 16 bytes.
 KERNEL cc_witness_whole(const ImageArgs a) {
     open_tally();
@@ -160,7 +167,8 @@ KERNEL cc_twins(const ImageArgs a) {
     open_tally();
     u64 examined = 0;
     walk_items(a.extent[0], a.extent[1], a.extent[2], [&](u32 x, u32 y, u32 z) {
-        const uint4 p = sample(a.image, a.view, a.extent[0], x, y, z), q = sample(a.other, a.view, a.extent[0], x, y, z);
+        const uint3 size = make_uint3(a.extent[0], a.extent[1], a.extent[2]);
+        const uint4 p = sample_image(a, x, y, z), q = sample(a.other, a.view, size, false, 0, x, y, z);
         ++examined;
         if (p.x == q.x && p.y == q.y && p.z == q.z && p.w == q.w) return;
         atomicAdd(&found.wrong, 1ull);

@@ -6,6 +6,9 @@ enum View { VIEW_1D, VIEW_2D, VIEW_3D, VIEW_1D_LAYERED, VIEW_2D_LAYERED, VIEW_CU
 
 #define OUT4(v) "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
 #define TEX(geometry, coordinates) "tex." geometry " {%0, %1, %2, %3}, [%4, " coordinates "];"
+#define TEX_LEVEL(geometry, coordinates)                                                              \
+    asm volatile("tex.level." geometry ".v4.u32.f32 {%0, %1, %2, %3}, [%4, " coordinates "], %5;"    \
+                 : OUT4(v) : "l"(t), "f"(level), "r"(z), "f"(fx), "f"(fy), "f"(fz))
 
 INLINE uint4 tex_2d(u64 t, float x, float y) {
     uint4 v;
@@ -19,33 +22,34 @@ INLINE uint4 tex_3d(u64 t, float x, float y, float z) {
     return v;
 }
 
-// The four channels at the centre of a texel, as the texture unit returns them.
-// Layers and cube faces count along z.
-OUTLINE uint4 sample(u64 t, u32 view, u32 width, u32 x, u32 y, u32 z) {
-    const float fx = x + 0.5f, fy = y + 0.5f;
+// The four channels at the centre of a texel, as the texture unit returns them. Layers and cube faces
+// count along z. `size` is that of the level; a mipmapped texture takes coordinates from 0 to 1.
+OUTLINE uint4 sample(u64 t, u32 view, uint3 size, bool is_mipmapped, float level, u32 x, u32 y, u32 z) {
+    float fx = x + 0.5f, fy = y + 0.5f, fz = z + 0.5f;
+    if (is_mipmapped || view == VIEW_CUBEMAP || view == VIEW_CUBEMAP_LAYERED) fx /= size.x, fy /= size.y, fz /= size.z;
     uint4 v;
-    if (view == VIEW_2D) return tex_2d(t, fx, fy);
-    if (view == VIEW_3D) return tex_3d(t, fx, fy, z + 0.5f);
     if (view == VIEW_LINEAR) {
         asm volatile(TEX("1d.v4.u32.s32", "{%5}") : OUT4(v) : "l"(t), "r"(x));
     } else if (view == VIEW_1D) {
-        asm volatile(TEX("1d.v4.u32.f32", "{%5}") : OUT4(v) : "l"(t), "f"(fx));
+        TEX_LEVEL("1d", "{%7}");
+    } else if (view == VIEW_2D) {
+        TEX_LEVEL("2d", "{%7, %8}");
+    } else if (view == VIEW_3D) {
+        TEX_LEVEL("3d", "{%7, %8, %9, %9}");
     } else if (view == VIEW_1D_LAYERED) {
-        asm volatile(TEX("a1d.v4.u32.f32", "{%5, %6}") : OUT4(v) : "l"(t), "r"(z), "f"(fx));
+        TEX_LEVEL("a1d", "{%6, %7}");
     } else if (view == VIEW_2D_LAYERED) {
-        asm volatile(TEX("a2d.v4.u32.f32", "{%5, %6, %7, %7}") : OUT4(v) : "l"(t), "r"(z), "f"(fx), "f"(fy));
+        TEX_LEVEL("a2d", "{%6, %7, %8, %8}");
     } else {
         // The direction that hits (x, y) of the face, in the order +x, -x, +y, -y, +z, -z.
-        const float s = 2 * fx / width - 1, r = 2 * fy / width - 1, sign = z % 2 ? -1.0f : 1.0f;
+        const float s = 2 * fx - 1, r = 2 * fy - 1, sign = z % 2 ? -1.0f : 1.0f;
         const u32 axis = z % 6 / 2;
-        const float dx = axis == 0 ? sign : axis == 1 ? s : sign * s;
-        const float dy = axis == 1 ? sign : -r;
-        const float dz = axis == 0 ? -sign * s : axis == 1 ? sign * r : sign;
-        if (view == VIEW_CUBEMAP) {
-            asm volatile(TEX("cube.v4.u32.f32", "{%5, %6, %7, %7}") : OUT4(v) : "l"(t), "f"(dx), "f"(dy), "f"(dz));
-        } else {
-            asm volatile(TEX("acube.v4.u32.f32", "{%5, %6, %7, %8}") : OUT4(v) : "l"(t), "r"(z / 6), "f"(dx), "f"(dy), "f"(dz));
-        }
+        fx = axis == 0 ? sign : axis == 1 ? s : sign * s;
+        fy = axis == 1 ? sign : -r;
+        fz = axis == 0 ? -sign * s : axis == 1 ? sign * r : sign;
+        z /= 6;
+        if (view == VIEW_CUBEMAP) TEX_LEVEL("cube", "{%7, %8, %9, %9}");
+        else TEX_LEVEL("acube", "{%6, %7, %8, %9}");
     }
     return v;
 }

@@ -1,6 +1,7 @@
 //! What a case is: axes, formats, geometry, legality, parsing and printing. Nothing here needs a GPU.
 
 mod axes;
+mod defects;
 mod footprint;
 mod format;
 mod geometry;

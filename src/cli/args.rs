@@ -106,6 +106,15 @@ pub struct SelectArgs {
     /// Test managed memory too; it can hang a virtualised GPU
     #[arg(long, env = "COPYCHECK_MANAGED", value_parser = BoolishValueParser::new())]
     managed: bool,
+    /// Run the cases that current drivers are known to get wrong, to see whether this one still does
+    #[arg(long, env = "COPYCHECK_KNOWN_DEFECTS", value_parser = BoolishValueParser::new())]
+    known_defects: bool,
+    /// The most memory that cases use on each GPU; larger cases are skipped [default: 90% of what is free]
+    #[arg(long, env = "COPYCHECK_MAX_MEMORY", value_name = "SIZE", value_parser = size)]
+    max_memory: Option<u64>,
+    /// The most host memory that all lanes together use [default: 4GiB, or half of a lower cgroup limit]
+    #[arg(long, env = "COPYCHECK_MAX_HOST_MEMORY", value_name = "SIZE", value_parser = size)]
+    max_host_memory: Option<u64>,
 }
 
 #[derive(Debug, Args)]
@@ -120,12 +129,6 @@ pub struct RunArgs {
     /// Make the driver misbehave, to see that the run fails; a wrong name lists the faults
     #[arg(long, env = "COPYCHECK_INJECT", value_name = "FAULT")]
     inject: Option<Fault>,
-    /// The most memory that cases use on each GPU; larger cases are skipped [default: 90% of what is free]
-    #[arg(long, env = "COPYCHECK_MAX_MEMORY", value_name = "SIZE", value_parser = size, help_heading = "Running")]
-    max_memory: Option<u64>,
-    /// The most host memory that all lanes together use [default: 4GiB, or half of a lower cgroup limit]
-    #[arg(long, env = "COPYCHECK_MAX_HOST_MEMORY", value_name = "SIZE", value_parser = size, help_heading = "Running")]
-    max_host_memory: Option<u64>,
     /// The most cases that a lane queues for one wait; with 1, each case also makes its own allocations
     #[arg(long, env = "COPYCHECK_WINDOW", value_name = "N", default_value_t = Job::new().window, help_heading = "Running")]
     window: u32,
@@ -172,19 +175,32 @@ impl DriverArgs {
 
 impl SelectArgs {
     fn apply(&self, job: Job) -> Result<Job, Error> {
-        let SelectArgs { level, lanes, seed, managed, .. } = *self;
+        let SelectArgs { level, lanes, seed, managed, known_defects, max_memory, max_host_memory, .. } = *self;
         let parse = |id: &String| Case::parse(id, lanes).map_err(|error| JobError::in_case(id, &error));
         let cases = self.case.iter().map(parse).collect::<Result<_, _>>()?;
         let (filters, cells, devices) = (self.filter.clone(), self.cell.clone(), self.devices.clone());
-        Ok(Job { level, filters, cells, cases, devices, lanes, seed, managed, ..job })
+        Ok(Job {
+            level,
+            filters,
+            cells,
+            cases,
+            devices,
+            lanes,
+            seed,
+            managed,
+            known_defects,
+            max_memory,
+            max_host_memory,
+            ..job
+        })
     }
 }
 
 impl RunArgs {
     pub fn job(&self) -> Result<Job, Error> {
-        let RunArgs { duration, max_memory, max_host_memory, window, fail_fast, .. } = *self;
+        let RunArgs { duration, window, fail_fast, .. } = *self;
         let job = self.select.apply(self.driver.job())?;
-        Ok(Job { duration, inject: self.inject.clone(), max_memory, max_host_memory, window, fail_fast, ..job })
+        Ok(Job { duration, inject: self.inject.clone(), window, fail_fast, ..job })
     }
 }
 

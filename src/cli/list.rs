@@ -5,11 +5,11 @@ use std::io::{self, BufWriter, Write};
 use super::args::ListArgs;
 use super::exit::{Error, Exit};
 use super::output::{printed, say};
-use crate::case::Legality;
+use crate::gpu::Standing;
 use crate::machine::Host;
 use crate::report::SIMULATOR_NOTICE;
 use crate::run::process::Supervisor;
-use crate::run::{Backend, Listed, Setup};
+use crate::run::{Backend, Listed, Setup, obstacle};
 
 pub fn list(args: &ListArgs) -> Result<Exit, Error> {
     let job = args.job()?;
@@ -18,8 +18,9 @@ pub fn list(args: &ListArgs) -> Result<Exit, Error> {
     if job.backend == Backend::Auto && start.backend == Backend::Sim {
         say(SIMULATOR_NOTICE);
     }
-    let is_wanted =
-        |listed: &Listed| !args.runnable || !matches!(listed.case.legality(&start.facts), Legality::Unsupported(_));
+    let is_wanted = |listed: &Listed| {
+        !args.runnable || !matches!(obstacle(&listed.case, &setup, &start.facts), Some(Standing::Skipped(_)))
+    };
     let mut lines: Box<dyn Iterator<Item = String>> = match args.cells {
         true => Box::new(selection.groups(is_wanted).into_iter()),
         false => Box::new(selection.cases().filter(|(_, listed)| is_wanted(listed)).map(|(_, listed)| listed.id)),

@@ -18,6 +18,7 @@ pub const ARRAY_SURFACE: u32 = 2;
 pub const ARRAY_CUBEMAP: u32 = 4;
 
 pub const RESOURCE_ARRAY: u32 = 0;
+pub const RESOURCE_MIPMAPPED: u32 = 1;
 pub const RESOURCE_LINEAR: u32 = 2;
 pub const RESOURCE_PITCH_2D: u32 = 3;
 

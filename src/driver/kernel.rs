@@ -80,6 +80,6 @@ c_structs! {
         image: Handle, other: Handle, origin: u64, pitch: u64, slice: u64,
         paint: Paint, background: u64, tally: Handle, token: u64,
         extent: [u32; 3], at: [u32; 3], region: [u32; 3],
-        view: u32, is_surface: u32, is_float: u32, channel_bytes: u32, element: u32,
+        view: u32, is_surface: u32, is_float: u32, channel_bytes: u32, element: u32, is_mipmapped: u32, level: u32,
     }
 }

@@ -9,7 +9,7 @@ use super::meeting::Member;
 use super::memory::Allocator;
 use super::resource::{Owned, Resource};
 use super::{Context, Lane, Task};
-use crate::case::{Case, Kind, Shape};
+use crate::case::{Case, Kind};
 use crate::driver::abi::{self, Handle};
 use crate::driver::kernel::Kernel;
 use crate::driver::{Call, CallError, Driver, Status};
@@ -206,13 +206,14 @@ impl Lane {
                         self.calls().get(|out| Call::MipmappedArrayGetLevel { out, mipmapped, level })?;
                 }
                 Step::CreateTexture { out, over, format } => {
-                    let (resource, shape) = match over {
-                        plan::Resource::Array(array, shape) => (array_resource(run.get(array)), shape),
-                        plan::Resource::Linear(base, layout) => {
-                            (linear_resource(run.get(base), &layout, format), Shape::D2)
+                    let resource = match over {
+                        plan::Resource::Array(array, _) => array_resource(run.get(array)),
+                        plan::Resource::Mipmapped(array, _) => {
+                            abi::ResourceDescriptor { kind: abi::RESOURCE_MIPMAPPED, ..array_resource(run.get(array)) }
                         }
+                        plan::Resource::Linear(base, layout) => linear_resource(run.get(base), &layout, format),
                     };
-                    let (resource, texture, view) = (&resource, &point_sampling(format, shape), ptr::null());
+                    let (resource, texture, view) = (&resource, &point_sampling(format, &over), ptr::null());
                     self.create(run, out, Resource::Texture, |out| Call::TexObjectCreate {
                         out,
                         resource,
@@ -264,8 +265,12 @@ impl Lane {
                         self.launch_check(run, launch, queue)?;
                     }
                 },
-                Step::Twins { textures, view, texels, queue, .. } => {
-                    self.launch_check(run, Launch::twins(textures.map(|slot| run.get(slot)), view, texels), queue)?;
+                Step::Twins { image, other, texels, queue, .. } => {
+                    self.launch_check(
+                        run,
+                        Launch::twins(run.get(image.object), run.get(other), &image, texels),
+                        queue,
+                    )?;
                 }
                 Step::Submit(ref work, stream) => self.submit(run, stage, work, stream.map(|slot| run.get(slot)))?,
                 Step::LaunchGraph { graph, stream } => {

@@ -7,11 +7,11 @@ use std::ptr;
 use strum::VariantArray;
 
 use super::resource::{Owned, Resource};
-use crate::case::{Class, Dims, Format, Layout, Shape};
+use crate::case::{Class, Dims, Format, Layout};
 use crate::driver::abi::{self, Handle, ResourceDescriptor, TextureDescriptor};
 use crate::driver::kernel::{ImageArgs, Kernel, LinearArgs, PTX, THREADS, view};
 use crate::driver::{Call, CallError, Driver};
-use crate::plan::Image;
+use crate::plan::{self, Image};
 use crate::verify::Expectation;
 
 /// The items that a block takes at a time; see `walk` in `kernels/common.cuh`.
@@ -88,6 +88,13 @@ fn tiles(items: u64, rows: u64) -> u64 {
     items.div_ceil(across) * rows.div_ceil(TILE / across)
 }
 
+impl Image {
+    fn addressing(&self) -> ImageArgs {
+        let (is_mipmapped, level) = (self.level.is_some().into(), self.level.unwrap_or(0));
+        ImageArgs { view: self.view, is_mipmapped, level, ..ImageArgs::default() }
+    }
+}
+
 impl Launch {
     /// Fills or checks the linear memory at `base`.
     pub fn linear(kernel: Kernel, base: Handle, expected: &Expectation) -> Launch {
@@ -115,7 +122,10 @@ impl Launch {
     /// Runs `kernel` on the texture or surface `object`. `other` is where a dump goes.
     pub fn image(kernel: Kernel, object: Handle, other: Handle, image: &Image, expected: &Expectation) -> Launch {
         let (layout, format, small) = (expected.layout, image.format, |dims: Dims| dims.0.map(|n| n as u32));
-        let is_tiled = matches!(image.view, view::D2 | view::D3) && layout.extent.0[1] >= 8 && !image.is_surface;
+        let is_tiled = matches!(image.view, view::D2 | view::D3)
+            && layout.extent.0[1] >= 8
+            && !image.is_surface
+            && image.level.is_none();
         let is_whole = expected.region == layout.extent && expected.rows().width.is_multiple_of(16);
         let is_fast = kernel == Kernel::Witness && is_tiled && is_whole && format.channel_bytes() == 4;
         let args = ImageArgs {
@@ -129,20 +139,21 @@ impl Launch {
             extent: small(layout.extent),
             at: small(expected.at),
             region: small(expected.region),
-            view: image.view,
             is_surface: image.is_surface.into(),
             is_float: (format.class == Class::Float).into(),
             channel_bytes: format.channel_bytes() as u32,
             element: format.bytes as u32,
-            ..ImageArgs::default()
+            ..image.addressing()
         };
         Launch::Image(if is_fast { Kernel::WitnessWhole } else { kernel }, args)
     }
 
     /// Compares two textures.
-    pub fn twins([image, other]: [Handle; 2], view: u32, texels: Dims) -> Launch {
-        let extent = texels.0.map(|n| n as u32);
-        Launch::Image(Kernel::Twins, ImageArgs { image, other, view, extent, ..ImageArgs::default() })
+    pub fn twins(object: Handle, other: Handle, image: &Image, texels: Dims) -> Launch {
+        Launch::Image(
+            Kernel::Twins,
+            ImageArgs { image: object, other, extent: texels.0.map(|n| n as u32), ..image.addressing() },
+        )
     }
 
     /// The same launch, writing its result and `token` to the slot at `tally`.
@@ -195,10 +206,16 @@ pub fn linear_resource(base: Handle, layout: &Layout, format: Format) -> Resourc
 }
 
 /// A texture that samples single texels, and converts them as little as the format allows.
-pub fn point_sampling(format: Format, shape: Shape) -> TextureDescriptor {
+pub fn point_sampling(format: Format, over: &plan::Resource) -> TextureDescriptor {
     let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
+    let (is_normalised, last_level) = match *over {
+        plan::Resource::Array(_, shape) => (shape.is_cubemap(), 0),
+        plan::Resource::Mipmapped(_, levels) => (true, levels - 1),
+        plan::Resource::Linear(..) => (false, 0),
+    };
     let flags = flag(format.class == Class::Integer, abi::TEXTURE_READ_AS_INTEGER)
-        | flag(shape.is_cubemap(), abi::TEXTURE_NORMALIZED_COORDINATES)
+        | flag(is_normalised, abi::TEXTURE_NORMALIZED_COORDINATES)
         | flag(format.is_srgb(), abi::TEXTURE_SRGB);
-    TextureDescriptor { address_mode: [abi::ADDRESS_CLAMP; 3], flags, ..TextureDescriptor::default() }
+    let mipmap_clamp = [0.0, last_level as f32];
+    TextureDescriptor { address_mode: [abi::ADDRESS_CLAMP; 3], flags, mipmap_clamp, ..TextureDescriptor::default() }
 }

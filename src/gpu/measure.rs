@@ -11,7 +11,7 @@ use crate::case::{Api, Case, Dims, Kind, Seat};
 use crate::driver::kernel::{Kernel, Paint};
 use crate::driver::{Call, CallError, Library};
 use crate::machine::{Facts, Gpu};
-use crate::plan::{End, Image, Refusal, Slot, StreamKind, Transfer};
+use crate::plan::{self, End, Image, Refusal, Slot, StreamKind, Transfer};
 use crate::verify::Expectation;
 
 /// How often each kernel is timed.
@@ -84,15 +84,24 @@ impl Lane {
             let (from, to) = (end(Kind::Device, 0, layout), end(Kind::Array, 1, packed));
             let copy = Transfer { api: Api::D3, from, to, region: case.region, pieces: 1, refusal: Refusal::Never };
             self.calls().check(Call::Memcpy3DAsync { copy: &copy.solid(&|slot| [base, handle][slot.0]), stream })?;
-            let (resource, texture, view) =
-                (&array_resource(handle), &point_sampling(case.format, array.shape), std::ptr::null());
+            let (resource, texture, view) = (
+                &array_resource(handle),
+                &point_sampling(case.format, &plan::Resource::Array(Slot(1), array.shape)),
+                std::ptr::null(),
+            );
             let object = owned.acquire(self.calls(), Resource::Texture, |out| Call::TexObjectCreate {
                 out,
                 resource,
                 texture,
                 view,
             })?;
-            let image = Image { object: Slot(0), view: array.shape.view(), format: case.format, is_surface: false };
+            let image = Image {
+                object: Slot(0),
+                view: array.shape.view(),
+                format: case.format,
+                is_surface: false,
+                level: None,
+            };
             let witness =
                 Launch::image(Kernel::Witness, object, 0, &image, &Expectation { layout: packed, ..expected });
             timings.push((format!("witness, {name}"), self.time_check(witness, bytes, bytes, owned)?));

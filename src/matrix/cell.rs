@@ -45,6 +45,7 @@ const TOPICS: &[(&str, Audience, &[Generator])] = &[
     ("small/peer-ordering", Audience::Pairs, &[peers::ordering]),
     ("large/peers", Audience::Pairs, &[peers::large]),
     ("small/peers-at-once", Audience::Meshes, &[peers::at_once]),
+    ("small/known-defects", Audience::Broad, &[fixed::known_defects]),
 ];
 
 /// A salt is a case's number in its cell, then two digits for its topic, so that no two cells share an ID.

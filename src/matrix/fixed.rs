@@ -32,6 +32,14 @@ pub fn reported(draw: Draw) -> Cases {
     draw.site.admit_ids(REPORTED.iter().map(|&id| id.to_owned()).collect())
 }
 
+/// Each call that shows a known defect, in each direction.
+pub fn known_defects(draw: Draw) -> Cases {
+    let ways = ["path=device-array,extent=8x2x3-8x1x3", "path=array-pinned,extent=8x1x3-8x2x3"];
+    let calls = ["api=3d", "api=3d-peer", "api=batch,submit=stream", "submit=graph"];
+    let ids = ways.into_iter().flat_map(move |way| calls.map(|call| format!("{way},shape=1d-layered,{call}")));
+    Box::new(ids.filter_map(move |id| draw.site.place(id.parse().ok()?)))
+}
+
 /// Every level of a full chain, in each shape, with sizes that halve evenly and sizes that do not.
 pub fn mipmaps(draw: Draw) -> Cases {
     let formats = draw

@@ -87,8 +87,13 @@ impl Site {
         (64 * KIB, most)
     }
 
-    /// Gives the case to the crew, unless it is impossible or too large here.
+    /// Gives the case to the crew, unless it is impossible or too large here, or drivers are known to fail it.
     pub fn admit(&self, case: Case) -> Option<Case> {
+        self.place(case).filter(|case| case.known_defect().is_none())
+    }
+
+    /// The same, whatever drivers are known to make of it.
+    pub fn place(&self, case: Case) -> Option<Case> {
         let Crew { gpus, lanes, context, .. } = &self.crew;
         let case = Case { gpus: gpus.clone(), lanes: *lanes, context: *context, ..case };
         case.validate().ok()?;

@@ -120,8 +120,8 @@ pub enum Step {
     Check(Check),
     /// Compares what two textures of `texels` return.
     Twins {
-        textures: [Slot; 2],
-        view: u32,
+        image: Image,
+        other: Slot,
         texels: Dims,
         must_match: bool,
         queue: Queue,
@@ -175,6 +175,8 @@ pub struct Allocation {
 #[derive(Clone, Copy, Debug)]
 pub enum Resource {
     Array(Slot, Shape),
+    /// A whole mipmapped array, with that many levels.
+    Mipmapped(Slot, u32),
     /// One row as linear memory, or several as pitched memory.
     Linear(Slot, Layout),
 }
@@ -202,6 +204,8 @@ pub struct Image {
     pub view: u32,
     pub format: Format,
     pub is_surface: bool,
+    /// The level to read, if it is a texture over a mipmapped array.
+    pub level: Option<u32>,
 }
 
 /// A comparison of a whole memory with what it should hold.

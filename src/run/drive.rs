@@ -146,6 +146,9 @@ pub fn obstacle(case: &Case, setup: &Setup, facts: &Facts) -> Option<Standing> {
             return Some(Standing::NotRun(format!("a generated case is impossible here: {error}")));
         }
     }
+    if let Some(defect) = case.known_defect().filter(|_| setup.skips_known_defects) {
+        return Some(Standing::Skipped(format!("known driver defect: {defect}; --known-defects runs these")));
+    }
     let footprint = case.footprint();
     let on_gpu = case.contexts().iter().map(|seat| footprint.on(case, seat.gpu)).max().unwrap_or(0);
     let caps = [

@@ -10,6 +10,8 @@ mod select;
 mod session;
 mod setup;
 
+#[cfg(feature = "cli")]
+pub use drive::obstacle;
 pub use drive::{Hooks, drive};
 pub use executor::{Executor, Listed, Outcome, Start, Stopped};
 pub use job::{Backend, Job, JobError};

@@ -24,6 +24,7 @@ pub struct Setup {
     pub inject: Option<Fault>,
     pub seed: u64,
     pub window: u32,
+    pub skips_known_defects: bool,
     pub max_memory: Option<u64>,
     pub max_host_memory: u64,
 }
@@ -39,6 +40,7 @@ impl Setup {
             inject: job.inject.clone(),
             seed: job.seed,
             window: job.window,
+            skips_known_defects: job.cases.is_empty() && !job.known_defects,
             max_memory: job.max_memory,
             max_host_memory: job
                 .max_host_memory

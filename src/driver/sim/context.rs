@@ -187,7 +187,6 @@ impl State {
     pub fn enable_peer(&mut self, peer: Handle, flags: u32) -> Outcome {
         let (context, other) = (self.current()?, self.named(peer)?);
         require(flags == 0)?;
-        require_or(context.handle != peer, Status::INVALID_CONTEXT)?;
         require_or(self.can_access_peer(context.gpu, other.gpu), Status::PEER_ACCESS_UNSUPPORTED)?;
         require_or(!context.peers.contains(&peer), Status::PEER_ACCESS_ALREADY_ENABLED)?;
         self.context_mut(context.handle)?.peers.push(peer);

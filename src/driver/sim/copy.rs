@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::memory::{Kind, User};
-use super::state::{FIRST_ADDRESS, INVALID, Outcome, State, require};
+use super::state::{FIRST_ADDRESS, INVALID, Outcome, State, require, require_or};
 use super::store::Block;
 use super::work::{End, Place, Transfer, Work, reach};
+use crate::driver::Status;
 use crate::driver::abi::*;
 
 /// The `stream` of a synchronous call, which uses the legacy stream.
@@ -53,9 +54,9 @@ impl State {
     }
 
     fn linear_end(&self, side: &Side3D, size: [u64; 3]) -> Option<End> {
-        // Zero stands for tightly packed.
-        let stride = |given, start, len| match given {
-            0 => Some(len),
+        // Zero stands for a row or slice that ends where the box does.
+        let stride = |given, start: u64, len| match given {
+            0 => start.checked_add(len),
             _ => ends_within(start, len, given).then_some(given),
         };
         let pitch = stride(side.pitch, side.x_bytes, size[0])?;
@@ -159,7 +160,8 @@ impl State {
     ) -> Outcome {
         let queue = self.stream(stream)?;
         require(count > 0 && stream > STREAM_LEGACY)?;
-        self.forbid_capture_of(queue)?;
+        // Unlike other refusals, this one leaves the capture valid.
+        require_or(!self.captures.contains_key(&queue), Status::STREAM_CAPTURE_UNSUPPORTED)?;
         let mut all = Vec::with_capacity(count);
         for index in 0..count {
             let transfer = describe(self, index).and_then(|copy| self.plan_copy(&copy)?.ok_or(INVALID));

@@ -10,12 +10,14 @@ use super::memory::{Kind, User};
 use super::state::{INVALID, Outcome, State, require, require_or};
 use super::store::Span;
 use crate::driver::Status;
-use crate::driver::abi::{self, Handle, ResourceDescriptor, TextureDescriptor, attribute};
+use crate::driver::abi::{self, Handle, ResourceDescriptor, TextureDescriptor, attribute, format};
 use crate::driver::kernel::view;
 
 #[derive(Clone, Copy)]
 enum Source {
     Array(Handle),
+    /// A whole mipmap, and the last level that may be read.
+    Mipmap(Handle, u32),
     Linear(u64),
 }
 
@@ -92,7 +94,7 @@ impl State {
             (view::LINEAR, [width / format.element, 1, 1], width)
         } else {
             require(within(&[width, height, pitch], &attribute::TEXTURE_2D_LINEAR))?;
-            require(pitch.is_multiple_of(TEXTURE_PITCH_ALIGNMENT) && pitch >= width * format.element)?;
+            require(pitch.is_multiple_of(TEXTURE_PITCH_ALIGNMENT))?;
             (view::D2, [width, height, 1], pitch)
         };
         require(!size.contains(&0))?;
@@ -100,15 +102,25 @@ impl State {
     }
 
     pub fn create_texture(&mut self, resource: ResourceDescriptor, texture: TextureDescriptor) -> Outcome<Handle> {
+        self.forbid_unsafe_call()?;
         let context = self.current()?;
         require(resource.flags == 0 && texture.filter_mode <= 1 && texture.address_mode.iter().all(|mode| *mode <= 3))?;
         let image = match resource.kind {
             abi::RESOURCE_ARRAY => self.array_image(context, resource.handle)?,
             abi::RESOURCE_LINEAR | abi::RESOURCE_PITCH_2D => self.linear_image(context, &resource)?,
-            // A whole mipmap is not modelled; its levels are arrays.
-            1 => return Err(Status::NOT_SUPPORTED),
+            abi::RESOURCE_MIPMAPPED => {
+                let source = Source::Mipmap(resource.handle, texture.mipmap_clamp[1] as u32);
+                Image { source, ..self.array_image(context, self.mipmap_level(resource.handle, 0)?)? }
+            }
             _ => return Err(INVALID),
         };
+        let code = match image.source {
+            Source::Array(array) => self.array_descriptor(array)?.format,
+            Source::Mipmap(mipmap, _) => self.array_descriptor(self.mipmap_level(mipmap, 0)?)?.format,
+            Source::Linear(_) => resource.format,
+        };
+        let is_srgb = matches!(code, format::BC1_SRGB | format::BC2_SRGB | format::BC3_SRGB | format::BC7_SRGB);
+        require(!is_srgb || texture.flags & abi::TEXTURE_SRGB != 0)?;
         let image = Image { flags: texture.flags, ..image };
         Ok(self.context_mut(context.handle)?.images.add(image))
     }
@@ -133,10 +145,21 @@ impl State {
         Ok(())
     }
 
+    /// What a kernel reads that asks for `level` with coordinates from 0 to 1, or for no level with plain ones.
+    pub fn at_level(&self, image: Image, level: Option<u32>) -> Option<Image> {
+        let Source::Mipmap(mipmap, last) = image.source else { return Some(image) };
+        let handle = self.mipmap_level(mipmap, level.unwrap_or(0).min(last)).ok()?;
+        let (array, normalised) = (self.arrays.get(&handle)?, abi::TEXTURE_NORMALIZED_COORDINATES);
+        // A mipmap's coordinates are always normalised, which only a kernel that names a level allows for.
+        let flags = if level.is_some() { image.flags & !normalised } else { image.flags | normalised };
+        Some(Image { source: Source::Array(handle), size: array.size, pitch: array.pitch(), flags, ..image })
+    }
+
     /// An object's memory, if it is still there.
     pub fn image_span(&self, context: &Context, image: &Image) -> Option<Span<'_>> {
         match image.source {
             Source::Array(array) => Some(self.arrays.get(&array)?.block.span()),
+            Source::Mipmap(..) => None,
             Source::Linear(address) => {
                 let len = (image.size[1] - 1) * image.pitch + image.size[0] * image.format.element;
                 self.span(address, len, User::Kernel(context))

@@ -88,7 +88,7 @@ impl Builder<'_> {
         if case.witness == Witness::Linear && !memory.kind.is_host() {
             let view = if layout.extent.rank() == 1 { view::LINEAR } else { view::D2 };
             let object = self.texture(Resource::Linear(handle, layout));
-            held.witness = Some(Image { object, view, format: case.format, is_surface: false });
+            held.witness = Some(Image { object, view, format: case.format, is_surface: false, level: None });
         }
         if index > 0 {
             self.fill(&mut held, Contents::Background);
@@ -103,6 +103,12 @@ impl Builder<'_> {
         let is_past_limit = case.expect == Expect::Refused && self.draw.is_past_limit;
         self.push(Step::CreateArray { out, descriptor, levels: memory.mips, is_past_limit });
 
+        // A texture over a single level reads the wrong layers, so one texture serves the whole array.
+        let over =
+            if memory.mips == 0 { Resource::Array(out, memory.shape) } else { Resource::Mipmapped(out, memory.mips) };
+        let has_texture = case.witness != Witness::Surface && (index > 0 || case.format.is_exact());
+        let texture = has_texture.then(|| self.texture(over));
+
         let mut levels = Vec::new();
         for level in 0..memory.mips.max(1) {
             let handle = if memory.mips == 0 { out } else { self.slot("level") };
@@ -111,7 +117,7 @@ impl Builder<'_> {
             }
             let has_box = level == memory.mip && !case.overhangs(&memory);
             let mut held = self.held(Memory { mip: level, ..memory }, site, handle, has_box);
-            self.give_witness(&mut held, index, has_box);
+            self.give_witness(&mut held, index, texture, has_box);
             let is_covered = has_box && case.region == held.expected.layout.extent && case.box_bytes() >= SMALL_BOX;
             // A first array gets its background with its data, through the surface.
             if !(is_covered || (has_box && index == 0)) {
@@ -125,20 +131,18 @@ impl Builder<'_> {
         Held { other_levels: levels, ..copied }
     }
 
-    fn give_witness(&mut self, held: &mut Held, index: usize, has_box: bool) {
+    fn give_witness(&mut self, held: &mut Held, index: usize, texture: Option<Slot>, has_box: bool) {
         let (case, shape) = (self.case, held.memory.shape);
-        let image = |object, is_surface| Some(Image { object, view: shape.view(), format: case.format, is_surface });
+        let image =
+            |object, is_surface, level| Image { object, view: shape.view(), format: case.format, is_surface, level };
         if case.needs_surface(index) {
             let out = self.slot("surface");
             self.push(Step::CreateSurface { out, array: held.handle });
-            held.surface = image(out, true);
+            held.surface = Some(image(out, true, None));
         }
-        if case.witness == Witness::Surface || (held.surface.is_some() && !case.format.is_exact()) {
-            held.witness = held.surface;
-            return;
-        }
-        held.witness = image(self.texture(Resource::Array(held.handle, shape)), false);
-        if case.format.is_exact() {
+        let level = (held.memory.mips > 0).then_some(held.memory.mip);
+        held.witness = texture.map(|texture| image(texture, false, level)).or(held.surface);
+        if texture.is_none() || case.format.is_exact() {
             return;
         }
 
@@ -204,13 +208,13 @@ impl Builder<'_> {
             (Some(image), None) => {
                 self.push(check(Target::Image(image, queue), sum.filter(|_| held.memory.is_array())))
             }
-            (Some(Image { object, view, format, .. }), Some(twin)) => {
+            (Some(image), Some(twin)) => {
                 self.upload(twin.staging, expected, twin.array, held.site);
-                let texels = format.texels(expected.layout.extent);
+                let texels = image.format.texels(expected.layout.extent);
                 for (other, must_match) in
                     [(twin.texture, true)].into_iter().chain(twin.third.map(|third| (third, false)))
                 {
-                    self.push(Step::Twins { textures: [object, other], view, texels, must_match, queue });
+                    self.push(Step::Twins { image, other, texels, must_match, queue });
                 }
             }
         }

@@ -27,6 +27,7 @@ impl<'a> Port<'a> {
         // Surfaces address a cubemap as 2D layers.
         let addressed = |shape: u32| if is_surface { shape.min(view::D2_LAYERED) } else { shape };
         let image = scope.context.images.get(handle, is_surface).filter(|it| addressed(it.shape) == addressed(a.view));
+        let image = image.and_then(|image| scope.state.at_level(image, (a.is_mipmapped != 0).then_some(a.level)));
         let is_exact = image.is_some_and(|image| {
             let is_half = image.format.number == Number::Float && image.format.channel_bytes == 2;
             !image.is_decoded() && is_half == (a.is_float != 0 && a.channel_bytes == 2)
