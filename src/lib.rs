@@ -5,6 +5,7 @@
 //! array is read through a texture, so that two mistakes cannot cancel.
 //!
 //! [`Job`] runs a [`Case`], or the whole matrix, in the calling process and gives a [`Report`].
+//! [`Pattern`] fills and verifies memory of your own, so that you can test your own copy code.
 //! The driver is loaded at run time, so building needs no CUDA toolkit. The `cli` feature, which is
 //! on by default, is needed only for the `copycheck` binary.
 
@@ -15,6 +16,7 @@ mod case;
 mod gpu;
 mod machine;
 mod matrix;
+mod own;
 mod plan;
 mod report;
 mod run;
@@ -32,6 +34,7 @@ pub use gpu::measure;
 
 pub use case::{Case, CaseError};
 pub use matrix::Level;
+pub use own::{Buffer, CheckError, Pattern};
 pub use report::{Counts, GpuResult, Group, Observed, Pair, Reason, Report, Totals, Verdict};
 pub use run::{Backend, Job, JobError};
 pub use verify::{Cause, Failure, Stray, Sums, Wrong};

@@ -1,6 +1,7 @@
-/* A 3D copy into a 1D layered array ignores srcHeight: layer z is read from
- * z * srcPitch, not from z * srcHeight * srcPitch. A 2D layered array of height
- * 1 is the control. Exits 1 if the defect shows, 0 if not, and 2 on an error.
+/* A 3D copy from device memory into a 1D layered array ignores srcHeight: layer
+ * z is read from z * srcPitch, not from z * srcHeight * srcPitch. A 2D layered
+ * array of height 1 is the control.
+ * Exits 1 if the defect shows, 0 if not, and 2 on an error.
  *
  *   cc layered-1d-height.c -I/usr/local/cuda/include -lcuda && ./a.out */
 #include <cuda.h>
@@ -14,9 +15,12 @@ static int wrong_layers(const char *name, size_t array_height) {
     const int source[3][2] = {{10, 11}, {20, 21}, {30, 31}}; /* slices of 2 rows of 1 element */
     int back[3] = {0}, wrong = 0;
     CUarray array;
+    CUdeviceptr memory;
+    CHECK(cuMemAlloc(&memory, sizeof source));
+    CHECK(cuMemcpyHtoD(memory, source, sizeof source));
     CUDA_ARRAY3D_DESCRIPTOR shape = {1, array_height, 3, CU_AD_FORMAT_SIGNED_INT32, 1, CUDA_ARRAY3D_LAYERED};
     CHECK(cuArray3DCreate(&array, &shape));
-    CUDA_MEMCPY3D in = {.srcMemoryType = CU_MEMORYTYPE_HOST, .srcHost = source, .srcPitch = 4, .srcHeight = 2,
+    CUDA_MEMCPY3D in = {.srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = memory, .srcPitch = 4, .srcHeight = 2,
                         .dstMemoryType = CU_MEMORYTYPE_ARRAY, .dstArray = array,
                         .WidthInBytes = 4, .Height = 1, .Depth = 3};
     CUDA_MEMCPY3D out = {.srcMemoryType = CU_MEMORYTYPE_ARRAY, .srcArray = array,
@@ -37,5 +41,6 @@ int main(void) {
     CHECK(cuDeviceGet(&device, 0));
     CHECK(cuDevicePrimaryCtxRetain(&context, device));
     CHECK(cuCtxSetCurrent(context));
-    return wrong_layers("2D layered", 1) + wrong_layers("1D layered", 0) != 0;
+    int control = wrong_layers("2D layered", 1);
+    return control + wrong_layers("1D layered", 0) != 0;
 }

@@ -40,5 +40,6 @@ int main() {
     copy.dstArray = level.res.array.array;
     copy.kind = cudaMemcpyHostToDevice;
     CHECK(cudaMemcpy3D(&copy));
-    return wrong_layers("whole array", whole) + wrong_layers("one level  ", level) != 0;
+    const int control = wrong_layers("whole array", whole);
+    return control + wrong_layers("one level  ", level) != 0;
 }

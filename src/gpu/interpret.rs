@@ -36,7 +36,7 @@ impl From<CallError> for Halt {
 
 /// A plan in progress.
 pub struct Run<'a> {
-    pub case: &'a Case,
+    pub case: Option<&'a Case>,
     pub plan: &'a Plan,
     next: usize,
     slots: Vec<Handle>,
@@ -63,7 +63,9 @@ impl Run<'_> {
 /// `address` must be that of a live host allocation for the layout, which no queued work uses.
 pub unsafe fn host_bytes<'a>(address: Handle, expected: &Expectation) -> &'a mut [u8] {
     // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts_mut(address as *mut u8, expected.layout.size as usize) }
+    unsafe {
+        std::slice::from_raw_parts_mut(address as *mut u8, expected.layout.size.max(expected.rows().end()) as usize)
+    }
 }
 
 impl Lane {
@@ -377,7 +379,7 @@ impl Lane {
         let outcome = work.spell(&|slot| run.get(slot), stream, |call| self.driver.has(call), make);
         let is_refusal = |error: CallError, refusal| match error.status {
             Status::STREAM_CAPTURE_UNSUPPORTED | Status::NOT_SUPPORTED => {
-                refusal != Refusal::Required && run.case.submit.is_graph()
+                refusal == Refusal::Allowed(plan::CAPTURED_BATCH)
             }
             status => status == Status::INVALID_VALUE,
         };

@@ -31,7 +31,8 @@ pub struct ArenaSizes {
 
 /// One lane's part of one case.
 pub struct Task<'a> {
-    pub case: &'a Case,
+    /// `None` for a plan that no case stands behind.
+    pub case: Option<&'a Case>,
     pub plan: Plan,
 }
 
@@ -69,15 +70,19 @@ impl Lane {
                 _ => calls.get(|out| Call::CtxCreate { out, flags: 0, device })?,
             }
         };
+        let (context, inner) = (Context { seat, handle }, driver.inner());
+        // SAFETY: the context has just been obtained.
+        let bound = unsafe { calls.check(Call::CtxSetCurrent { context: handle }) };
+        let lane =
+            bound.and_then(|()| Lane::adopt(driver, facts, context)).inspect_err(|_| give_back(&*inner, context))?;
+        Ok(Lane { arenas, ..lane })
+    }
+
+    /// A lane in a context that is already current. It has no arenas.
+    pub fn adopt(driver: Watched, facts: Arc<Facts>, Context { seat, handle }: Context) -> Result<Lane, CallError> {
+        let stations = vec![Station::open(&driver, &facts.gpus[seat.gpu.0 as usize], seat, handle)?];
         let token = (u64::from(seat.gpu.0) << 8 | u64::from(seat.number)) << 48;
-        let mut lane = Lane { driver, facts, stations: Vec::new(), bound: 0, arenas, token, thread_bound: PhantomData };
-        match lane.station(Context { seat, handle }) {
-            Ok(_) => Ok(lane),
-            Err(error) => {
-                give_back(lane.calls(), Context { seat, handle });
-                Err(error)
-            }
-        }
+        Ok(Lane { driver, facts, stations, bound: 0, arenas: ArenaSizes::default(), token, thread_bound: PhantomData })
     }
 
     pub(super) fn calls(&self) -> &dyn Driver {
@@ -127,9 +132,7 @@ impl Lane {
         // SAFETY: the context lives until every lane has closed its stations.
         unsafe { self.calls().check(Call::CtxSetCurrent { context: handle }) }?;
         let opened = Station::open(&self.driver, &self.facts.gpus[seat.gpu.0 as usize], seat, handle);
-        if !self.stations.is_empty() {
-            self.bind(0)?;
-        }
+        self.bind(0)?;
         self.stations.push(opened?);
         Ok(self.stations.len() - 1)
     }
@@ -221,11 +224,16 @@ impl Lane {
         }
     }
 
-    /// Gives back everything, the context included.
-    pub fn close(mut self) {
+    /// Gives back everything but the context.
+    pub fn vacate(&mut self) {
         self.leave_peers();
         // SAFETY: no window is running.
         let _ = unsafe { self.stations[0].owned.release(&self.driver) };
+    }
+
+    /// Gives back everything, the context included.
+    pub fn close(mut self) {
+        self.vacate();
         give_back(&self.driver, self.context());
     }
 }

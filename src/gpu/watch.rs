@@ -62,7 +62,7 @@ impl Post {
 
     pub fn set_stage(&self, stage: Stage) {
         let code = match stage {
-            Stage::Setup => 0,
+            Stage::Setup | Stage::Buffer => 0,
             Stage::Fill => 1,
             Stage::Memset => 2,
             Stage::HostCheck => 3,
@@ -99,6 +99,11 @@ impl Watched {
     pub fn new(inner: Arc<dyn Driver>, board: Board, post: usize) -> Watched {
         OWN_POST.set(Some(post));
         Watched { inner, board, post, acquired: AtomicU64::new(0), released: AtomicU64::new(0) }
+    }
+
+    /// The driver itself.
+    pub fn inner(&self) -> Arc<dyn Driver> {
+        self.inner.clone()
     }
 
     pub fn post(&self) -> &Post {

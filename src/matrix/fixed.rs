@@ -32,11 +32,15 @@ pub fn reported(draw: Draw) -> Cases {
     draw.site.admit_ids(REPORTED.iter().map(|&id| id.to_owned()).collect())
 }
 
-/// Each call that shows a known defect, in each direction.
+/// Each call that shows each known defect.
 pub fn known_defects(draw: Draw) -> Cases {
-    let ways = ["path=device-array,extent=8x2x3-8x1x3", "path=array-pinned,extent=8x1x3-8x2x3"];
+    let ways = [
+        "path=device-array,shape=1d-layered,extent=8x2x3-8x1x3",
+        "path=array-device,shape=1d-layered,extent=8x1x3-8x2x3",
+        "path=array-device,format=u32x4,extent=2500x2,misalign=1",
+    ];
     let calls = ["api=3d", "api=3d-peer", "api=batch,submit=stream", "submit=graph"];
-    let ids = ways.into_iter().flat_map(move |way| calls.map(|call| format!("{way},shape=1d-layered,{call}")));
+    let ids = ways.into_iter().flat_map(move |way| calls.map(|call| format!("{way},{call}")));
     Box::new(ids.filter_map(move |id| draw.site.place(id.parse().ok()?)))
 }
 

@@ -53,24 +53,30 @@ pub enum Stage {
     /// The wait for queued work.
     Wait,
     CleanUp,
+    /// Work on a user's own buffer.
+    Buffer,
 }
 
 impl Stage {
     /// Its name in a failure.
-    pub fn describe(self, case: &Case) -> String {
+    pub fn describe(self, case: Option<&Case>) -> String {
         match self {
             Stage::Setup => "set-up".to_owned(),
             Stage::Fill => "fill the source".to_owned(),
-            Stage::Leg(leg) => match (case.memories[leg].kind, case.memories[leg + 1].kind) {
-                (Kind::Array, Kind::Array) => "copy array to array".to_owned(),
-                (_, Kind::Array) => "copy to array".to_owned(),
-                (Kind::Array, _) => "copy from array".to_owned(),
-                (from, to) => format!("copy {from} to {to}"),
-            },
+            Stage::Leg(leg) => {
+                match case.and_then(|case| case.legs().nth(leg)).map(|(from, to)| (from.kind, to.kind)) {
+                    Some((Kind::Array, Kind::Array)) => "copy array to array".to_owned(),
+                    Some((_, Kind::Array)) => "copy to array".to_owned(),
+                    Some((Kind::Array, _)) => "copy from array".to_owned(),
+                    Some((from, to)) => format!("copy {from} to {to}"),
+                    None => "copy".to_owned(),
+                }
+            }
             Stage::Memset => "memset".to_owned(),
             Stage::Level(level) => format!("check of mip level {level}"),
             Stage::HostCheck => "check on the host".to_owned(),
             Stage::Wait => "wait for queued work".to_owned(),
+            Stage::Buffer => "check of the buffer".to_owned(),
             Stage::CleanUp => "clean-up".to_owned(),
         }
     }
@@ -246,6 +252,9 @@ pub struct Transfer {
     pub pieces: u64,
     pub refusal: Refusal,
 }
+
+/// The observation made of a batch under capture, which `cuda.h` does not mention.
+pub const CAPTURED_BATCH: &str = "a batched copy under stream capture";
 
 /// Whether the documentation lets the driver refuse a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

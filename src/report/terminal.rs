@@ -35,23 +35,32 @@ impl Display for Counts {
     }
 }
 
-impl Report {
-    /// One of the report's failures, as it is printed.
-    pub(crate) fn describe(&self, failure: &Failure) -> String {
-        let Failure { case, lane, gpu, step, diagnosis, sums, .. } = failure;
-        let pci = self.gpus.iter().find(|known| known.ordinal == *gpu).map_or("unknown", |known| &known.pci);
-        let mut lines = vec![format!("FAIL  {case}"), format!("lane {lane}, GPU {gpu} ({pci}), {step}: {diagnosis}")];
+impl Failure {
+    /// The evidence, a line at a time.
+    pub(crate) fn details(&self) -> Vec<String> {
+        let (sums, mut lines) = (&self.sums, Vec::new());
         lines.extend((*sums != Sums::default()).then(|| format!("sums   {sums}")));
-        lines.extend(failure.wrong.as_ref().map(|wrong| {
+        lines.extend(self.wrong.as_ref().map(|wrong| {
             let (count, total, first) =
                 (grouped(wrong.count), counted(wrong.total, "element"), join(wrong.first, ", "));
             format!("wrong  {count} of {total}; first at ({first}): expected {}, found {}", wrong.expected, wrong.found)
         }));
-        lines.extend(failure.stray.as_ref().map(|stray| {
+        lines.extend(self.stray.as_ref().map(|stray| {
             let (count, first, expected, found) = (counted(stray.count, "byte"), stray.first, stray.expected, stray.found);
             format!("stray  {count} outside the box; first {first:+} from its start: expected {expected:#04x}, found {found:#04x}")
         }));
-        lines.extend(failure.notes.iter().cloned());
+        lines.extend(self.notes.iter().cloned());
+        lines
+    }
+}
+
+impl Report {
+    /// One of the report's failures, as it is printed.
+    pub(crate) fn describe(&self, failure: &Failure) -> String {
+        let Failure { case, lane, gpu, step, diagnosis, .. } = failure;
+        let pci = self.gpus.iter().find(|known| known.ordinal == *gpu).map_or("unknown", |known| &known.pci);
+        let mut lines = vec![format!("FAIL  {case}"), format!("lane {lane}, GPU {gpu} ({pci}), {step}: {diagnosis}")];
+        lines.extend(failure.details());
         lines.push(format!("replay: {}", failure.replay));
         lines.join("\n  ")
     }

@@ -154,7 +154,7 @@ fn run(lane: &mut Lane, facts: &Facts, window: &Window, number: u32) -> Result<V
             host_check_limit: if is_sampled { HOST_SAMPLE_BYTES.min(window.sample_room) } else { 0 },
             delay_nanoseconds: DELAYS[retry],
         };
-        Task { case, plan: lower(case, &draw) }
+        Task { case: Some(case), plan: lower(case, &draw) }
     };
     let member = window.meeting.join();
     let tasks: Vec<Task> = (0..window.cases.len()).map(|place| task(place, 0)).collect();

@@ -156,7 +156,7 @@ impl Session {
                 let results = answer.map_err(|breakdown| {
                     let place = breakdown.and_then(|breakdown| breakdown.task);
                     let case = &window.cases[place.unwrap_or(0)].case;
-                    let step = breakdown.map(|breakdown| breakdown.stage).unwrap_or_default().describe(case);
+                    let step = breakdown.map(|breakdown| breakdown.stage).unwrap_or_default().describe(Some(case));
                     let diagnosis = breakdown
                         .map_or("copycheck itself panicked; please report this".to_owned(), |breakdown| {
                             format!("{}, which leaves the context unusable", breakdown.error)

@@ -10,8 +10,6 @@ use crate::verify::{Contents, MARK, Role};
 
 /// The observation made of a 2D copy that `cuda.h` lets fail.
 const ODD_PITCH: &str = "a 2D copy on the device with a pitch not from cuMemAllocPitch";
-/// The observation made of a batch under capture, which `cuda.h` does not mention.
-const CAPTURED_BATCH: &str = "a batched copy under stream capture";
 
 /// Copies or memsets, ready to be submitted in any round.
 enum Action {

@@ -64,7 +64,7 @@ impl Incident {
             lane.and_then(|post| (post.case.load(Relaxed) as usize).checked_sub(1)).filter(|&place| place < window);
         let stage = lane.map(Post::stage).filter(|_| window > 0).unwrap_or_default();
         let stage = if place.is_none() && window > 0 { crate::plan::Stage::Wait } else { stage };
-        let step = pending.get(place.unwrap_or(0)).map(|listed| stage.describe(&listed.case)).unwrap_or_default();
+        let step = pending.get(place.unwrap_or(0)).map(|listed| stage.describe(Some(&listed.case))).unwrap_or_default();
         let number = lane.filter(|_| window > 0).map_or(0, |post| post.lane.load(Relaxed));
         let failure = Failure { lane: number, step, ..Failure::new(cause, diagnosis) };
         Incident { failure, window, place, gpu: lane.map(|post| post.gpu.load(Relaxed)) }

@@ -1,0 +1,71 @@
+//! Tests copy code of your own, here written with cudarc, in your own context. It needs a GPU.
+#![allow(unsafe_code)]
+
+use std::error::Error;
+
+use copycheck::{Buffer, Pattern};
+use cudarc::driver::{CudaContext, DriverError, sys};
+
+const WIDTH: usize = 1000;
+const HEIGHT: usize = 37;
+const ROW: usize = WIDTH * size_of::<f32>();
+
+/// The code under test: copies an image from pitched memory to an array.
+fn upload(image: sys::CUdeviceptr, pitch: usize, array: sys::CUarray) -> Result<(), DriverError> {
+    let copy = sys::CUDA_MEMCPY2D {
+        srcXInBytes: 0,
+        srcY: 0,
+        srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        srcHost: std::ptr::null(),
+        srcDevice: image,
+        srcArray: std::ptr::null_mut(),
+        srcPitch: pitch,
+        dstXInBytes: 0,
+        dstY: 0,
+        dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_ARRAY,
+        dstHost: std::ptr::null_mut(),
+        dstDevice: 0,
+        dstArray: array,
+        dstPitch: 0,
+        WidthInBytes: ROW,
+        Height: HEIGHT,
+    };
+    // SAFETY: the driver checks the copy against both allocations.
+    unsafe { sys::cuMemcpy2DUnaligned_v2(&copy) }.result()
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let _context = CudaContext::new(0)?;
+    let (mut image, mut pitch, mut array) = (0, 0, std::ptr::null_mut());
+    let format = sys::CUarray_format::CU_AD_FORMAT_FLOAT;
+    let shape = sys::CUDA_ARRAY3D_DESCRIPTOR {
+        Width: WIDTH,
+        Height: HEIGHT,
+        Depth: 0,
+        Format: format,
+        NumChannels: 1,
+        Flags: 0,
+    };
+    // SAFETY: the buffers describe the two allocations, which live as long as the context.
+    unsafe {
+        sys::cuMemAllocPitch_v2(&mut image, &mut pitch, ROW, HEIGHT, 4).result()?;
+        sys::cuArray3DCreate_v2(&mut array, &shape).result()?;
+        let (source, destination) = (Buffer::device(image, ROW).rows(HEIGHT, pitch), Buffer::array(array));
+
+        let data = Pattern::new();
+        data.fill(source)?;
+        upload(image, pitch, array)?;
+        data.verify(destination)?;
+        println!("with the allocation's pitch: right");
+
+        // A common mistake, which the driver accepts: the row's width in place of the pitch.
+        let data = Pattern::new();
+        data.fill(source)?;
+        upload(image, ROW, array)?;
+        println!(
+            "with the row's width as pitch: {}",
+            data.verify(destination).err().ok_or("the mistake went unnoticed")?
+        );
+    }
+    Ok(())
+}
