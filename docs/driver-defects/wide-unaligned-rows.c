@@ -1,6 +1,6 @@
-/* A copy from an array of 8- or 16-byte elements to device memory that is not
- * 4-byte aligned delivers wrong bytes past the first 32 KiB of each row. An
- * aligned destination is the control.
+/* A copy from a 2D array to device memory that is not 4-byte aligned delivers
+ * wrong bytes past the first 32 KiB of each row. An aligned destination is the
+ * control.
  * Exits 1 if the defect shows, 0 if not, and 2 on an error.
  *
  *   cc wide-unaligned-rows.c -I/usr/local/cuda/include -lcuda && ./a.out */
