@@ -9,6 +9,8 @@ const MAX_MEMORIES: usize = 8;
 const MAX_BYTES: u64 = 1 << 40;
 const MAX_ROUNDS: u32 = 1000;
 const MAX_PIECES: u64 = 1 << 20;
+/// With `peer=all`, one lane queues the checks of all its trips at once, and each needs a result slot.
+const MAX_PEER_LEVELS: u32 = 512;
 const MAX_MEMSETS: u64 = 1 << 16;
 
 type Checked = Result<(), CaseError>;
@@ -207,6 +209,12 @@ impl Case {
             self.peer == Peer::All || self.lanes == 1,
             "peer",
             "one peer goes with lanes=1; use peer=all for more"
+        );
+        let levels = self.memories.iter().map(|memory| memory.mips.max(1)).sum::<u32>() * self.lanes;
+        require!(
+            levels <= MAX_PEER_LEVELS,
+            "lanes",
+            "times the memories and mip levels is {levels}; the limit is {MAX_PEER_LEVELS}"
         );
         require!(!self.submit.is_graph(), "submit", "graphs cannot go with `peer`");
         let is_plain = |memory: &Memory| {

@@ -6,6 +6,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use rstest::rstest;
 
+use super::id::KEYS;
 use super::*;
 use crate::machine::{Facts, Gpu};
 

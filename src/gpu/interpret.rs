@@ -9,12 +9,15 @@ use super::meeting::Member;
 use super::memory::Allocator;
 use super::resource::{Owned, Resource};
 use super::{Context, Lane, Task};
-use crate::case::{Case, Kind};
+use crate::case::{Case, Kind, Peer};
 use crate::driver::abi::{self, Handle};
 use crate::driver::kernel::Kernel;
-use crate::driver::{Call, CallError, Driver, Status};
+use crate::driver::{Call, CallError, Status};
 use crate::plan::{self, Allocation, Check, Given, Plan, Queue, Refusal, Slot, Stage, Step, Target, Work};
 use crate::verify::{Cause, Expectation, Failure};
+
+/// How many peers every system must allow a GPU.
+const MOST_PEERS: usize = 8;
 
 /// Why a plan ended early.
 #[derive(Clone, Copy, Debug)]
@@ -142,7 +145,7 @@ impl Lane {
     ///
     /// # Safety
     ///
-    /// As for [`Driver::call`].
+    /// As for [`Driver::call`](crate::driver::Driver::call).
     unsafe fn create(
         &self,
         run: &mut Run,
@@ -169,7 +172,10 @@ impl Lane {
                 Step::EnablePeer(peer) => {
                     let peer = run.get(peer);
                     match self.calls().check(Call::CtxEnablePeerAccess { peer, flags: 0 }) {
-                        Err(CallError { status: Status::TOO_MANY_PEERS, .. }) => {
+                        Err(CallError { status: Status::TOO_MANY_PEERS, .. })
+                            if self.stations.len() > 1 + MOST_PEERS
+                                && run.case.is_some_and(|case| case.peer == Peer::All) =>
+                        {
                             return Err(Halt::Declined("peer access to so many GPUs at once"));
                         }
                         outcome => outcome?,
@@ -376,7 +382,7 @@ impl Lane {
     unsafe fn submit(&self, run: &mut Run, stage: Stage, work: &Work, stream: Option<Handle>) -> Result<(), Halt> {
         // SAFETY: the caller's promise.
         let make = |call| unsafe { self.calls().check(call) };
-        let outcome = work.spell(&|slot| run.get(slot), stream, |call| self.driver.has(call), make);
+        let outcome = work.spell(&|slot| run.get(slot), stream, self.facts.api_version >= 13000, make);
         let is_refusal = |error: CallError, refusal| match error.status {
             Status::STREAM_CAPTURE_UNSUPPORTED | Status::NOT_SUPPORTED => {
                 refusal == Refusal::Allowed(plan::CAPTURED_BATCH)

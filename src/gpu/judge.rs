@@ -4,12 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Lane;
 use super::interpret::{Halt, Run};
+use crate::case::Case;
 use crate::driver::Status;
 use crate::driver::kernel::Tally;
 use crate::machine::explain;
 use crate::plan::{Check, Stage, Step, Sum, Target};
 use crate::text::grouped;
 use crate::verify::{Cause, Failure, Scene, Sums, examine, first_offset};
+
+const TOO_LATE: &str = "no delay could hold a stream back, so ordering was not tested; unset CUDA_LAUNCH_BLOCKING";
 
 /// A check whose verdict has not been read.
 #[derive(Clone, Copy, Debug)]
@@ -108,11 +111,18 @@ impl Findings {
     }
 }
 
+impl Failure {
+    fn in_stage(self, stage: Stage, case: Option<&Case>) -> Failure {
+        let pair = if let Stage::Leg(_, pair) = stage { pair.map(|pair| pair.map(|gpu| gpu.0)) } else { None };
+        Failure { step: stage.describe(case), pair, ..self }
+    }
+}
+
 impl Run<'_> {
     /// Records a failure, unless there is an earlier one.
     pub fn fail(&mut self, stage: Stage, failure: Failure) {
         let case = self.case;
-        self.findings.failure.get_or_insert_with(|| Failure { step: stage.describe(case), ..failure });
+        self.findings.failure.get_or_insert_with(|| failure.in_stage(stage, case));
     }
 
     /// The result, once the run has ended and been cleaned up.
@@ -121,14 +131,12 @@ impl Run<'_> {
             Some((_, Halt::Error(error))) if error.status == Status::OUT_OF_MEMORY => Standing::NotRun(explain(error)),
             Some((stage, Halt::Error(error))) => {
                 let failure = Failure::new(Cause::DriverError, format!("{error} unexpectedly"));
-                Standing::Failed(Box::new(Failure { step: stage.describe(self.case), ..failure }))
+                Standing::Failed(Box::new(failure.in_stage(stage, self.case)))
             }
             Some((_, Halt::Declined(what))) => Standing::Skipped(format!("the driver declines {what}")),
             Some((_, Halt::Refused)) => Standing::Passed,
             Some((_, Halt::Failed)) => Standing::NotRun("the case stopped early".to_owned()),
-            None if self.findings.was_too_late => {
-                Standing::Skipped("the delay ended before the call that should wait for it returned".to_owned())
-            }
+            None if self.findings.was_too_late => Standing::NotRun(TOO_LATE.to_owned()),
             None if self.findings.bytes_verified == 0 => Standing::NotRun("the case checked no bytes".to_owned()),
             None => Standing::Passed,
         };
@@ -143,7 +151,7 @@ impl Run<'_> {
             failure.sums = sums;
         }
         LaneResult {
-            was_too_late: was_too_late && matches!(standing, Standing::Skipped(_)),
+            was_too_late: was_too_late && matches!(standing, Standing::NotRun(_)),
             standing,
             bytes_verified,
             is_host_checked,

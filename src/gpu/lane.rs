@@ -73,8 +73,9 @@ impl Lane {
         let (context, inner) = (Context { seat, handle }, driver.inner());
         // SAFETY: the context has just been obtained.
         let bound = unsafe { calls.check(Call::CtxSetCurrent { context: handle }) };
-        let lane =
-            bound.and_then(|()| Lane::adopt(driver, facts, context)).inspect_err(|_| give_back(&*inner, context))?;
+        let lane = bound
+            .and_then(|()| Lane::adopt(driver, facts, context))
+            .inspect_err(|_| _ = give_back(&*inner, context))?;
         Ok(Lane { arenas, ..lane })
     }
 
@@ -215,34 +216,37 @@ impl Lane {
     }
 
     /// Gives back what the lane keeps in other lanes' contexts, which must come before any lane closes.
-    pub fn leave_peers(&mut self) {
-        while self.stations.len() > 1 {
-            let last = self.stations.len() - 1;
-            // SAFETY: no window is running. At the very end, an error has no case left to fail.
-            let _ = self.visit(last, |lane| unsafe { lane.stations[last].owned.release(&lane.driver) });
+    pub fn leave_peers(&mut self) -> Result<(), CallError> {
+        let mut outcome = Ok(());
+        for last in (1..self.stations.len()).rev() {
+            // SAFETY: no window is running.
+            outcome = outcome.and(self.visit(last, |lane| unsafe { lane.stations[last].owned.release(&lane.driver) }));
             self.stations.pop();
         }
+        outcome
     }
 
     /// Gives back everything but the context.
-    pub fn vacate(&mut self) {
-        self.leave_peers();
+    pub fn vacate(&mut self) -> Result<(), CallError> {
         // SAFETY: no window is running.
-        let _ = unsafe { self.stations[0].owned.release(&self.driver) };
+        self.leave_peers().and(unsafe { self.stations[0].owned.release(&self.driver) })
     }
 
-    /// Gives back everything, the context included.
-    pub fn close(mut self) {
-        self.vacate();
-        give_back(&self.driver, self.context());
+    /// Gives back everything, the context included, and checks that nothing is left.
+    pub fn close(mut self) -> Result<(), String> {
+        self.vacate().and(give_back(&self.driver, self.context())).map_err(|error| error.to_string())?;
+        match self.driver.live() {
+            0 => Ok(()),
+            kept => Err(format!("allocations outnumber frees by {kept}")),
+        }
     }
 }
 
-fn give_back(driver: &dyn Driver, Context { seat, handle }: Context) {
+fn give_back(driver: &dyn Driver, Context { seat, handle }: Context) -> Result<(), CallError> {
     let call = match seat.number {
         0 => Call::PrimaryCtxRelease { device: seat.gpu.device() },
         _ => Call::CtxDestroy { context: handle },
     };
     // SAFETY: the lane obtained the context, and nothing uses it any more.
-    unsafe { driver.call(call) };
+    unsafe { driver.check(call) }
 }

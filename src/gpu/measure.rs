@@ -43,7 +43,7 @@ pub fn kernels() -> Outcome<(String, Vec<(String, f64)>)> {
             owned.release(lane.calls())?;
         }
     }
-    lane.close();
+    lane.close()?;
     Ok((facts.gpus[0].name.clone(), timings))
 }
 

@@ -68,7 +68,7 @@ impl Post {
             Stage::HostCheck => 3,
             Stage::CleanUp => 4,
             Stage::Wait => 5,
-            Stage::Leg(leg) => 0x100 + leg as u32,
+            Stage::Leg(leg, _) | Stage::Source(leg) => 0x100 + leg as u32,
             Stage::Level(level) => 0x200 + level,
         };
         self.stage.store(code, Relaxed);
@@ -79,7 +79,7 @@ impl Post {
             code @ 0..=5 => {
                 [Stage::Setup, Stage::Fill, Stage::Memset, Stage::HostCheck, Stage::CleanUp, Stage::Wait][code as usize]
             }
-            code @ ..0x200 => Stage::Leg(code as usize & 0xff),
+            code @ ..0x200 => Stage::Leg(code as usize & 0xff, None),
             code => Stage::Level(code & 0xff),
         }
     }

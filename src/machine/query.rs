@@ -19,7 +19,9 @@ impl Facts {
         if count <= 0 {
             return Err(CallError { call: CallId::DeviceGetCount, status: Status::NO_DEVICE });
         }
-        let has_batches = driver.has(CallId::Memcpy3DBatchAsync) || driver.has(CallId::Memcpy3DBatchAsync12);
+        // A library that forwards to an older driver may export calls which that driver lacks.
+        let has_batches = (version >= 13000 && driver.has(CallId::Memcpy3DBatchAsync))
+            || (version >= 12080 && driver.has(CallId::Memcpy3DBatchAsync12));
         let gpus = (0..count).map(|device| Device { driver, device }.facts(count)).collect::<Result<_, _>>()?;
         Ok(Facts { api_version: version as u32, has_batches, gpus })
     }

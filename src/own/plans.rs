@@ -67,7 +67,7 @@ pub unsafe fn carry_out(driver: Arc<dyn Driver>, buffer: Buffer, paint: Paint, t
     let outcome =
         lane.run(&[gpu::Task { case: None, plan: Plan { slots, steps } }], &[context], Meeting::new(1).join());
     let standing = outcome.map_err(|breakdown| breakdown.error)?.remove(0).standing;
-    lane.vacate();
+    lane.vacate()?;
     match standing {
         Standing::Passed => Ok(()),
         Standing::Failed(failure) => {

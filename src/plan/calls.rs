@@ -4,8 +4,8 @@ use std::ptr;
 
 use super::{End, Memset, Refusal, Slot, Transfer, Work};
 use crate::case::{Api, Dims, Kind};
+use crate::driver::Call;
 use crate::driver::abi::{self, BatchAttributes, BatchOp, BatchOperand, Handle, Memcpy2D, Memcpy3D, Side2D, Side3D};
-use crate::driver::{Call, CallId};
 
 /// Gives what a slot holds.
 pub type Resolve<'a> = &'a dyn Fn(Slot) -> Handle;
@@ -21,14 +21,8 @@ impl Work {
 
     /// Passes the call to `make`. The structs that it points to live only until `make` returns.
     ///
-    /// With no stream it is the synchronous call. `has` says which calls the driver offers.
-    pub fn spell<R>(
-        &self,
-        slots: Resolve,
-        stream: Option<Handle>,
-        has: impl Fn(CallId) -> bool,
-        make: impl FnOnce(Call) -> R,
-    ) -> R {
+    /// With no stream it is the synchronous call. `is_v2` chooses the batched copies of CUDA 13.
+    pub fn spell<R>(&self, slots: Resolve, stream: Option<Handle>, is_v2: bool, make: impl FnOnce(Call) -> R) -> R {
         let copy = match self {
             Work::Memset(memset) => return make(memset.call(slots, stream)),
             Work::Copy(copy) => copy,
@@ -42,7 +36,7 @@ impl Work {
             (Api::D3, Some(stream)) => make(Call::Memcpy3DAsync { copy: &copy.solid(slots), stream }),
             (Api::D3Peer, None) => make(Call::Memcpy3DPeer { copy: &copy.solid(slots) }),
             (Api::D3Peer, Some(stream)) => make(Call::Memcpy3DPeerAsync { copy: &copy.solid(slots), stream }),
-            (Api::Batch, _) => copy.batch(slots, stream.unwrap_or_default(), has(CallId::Memcpy3DBatchAsync), make),
+            (Api::Batch, _) => copy.batch(slots, stream.unwrap_or_default(), is_v2, make),
         }
     }
 }

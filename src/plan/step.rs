@@ -3,6 +3,7 @@
 use crate::case::{Api, Case, Dims, Format, Kind, Layout, Seat, Shape};
 use crate::driver::abi::{self, ArrayDescriptor, Handle};
 use crate::driver::kernel::view;
+use crate::machine::Gpu;
 use crate::verify::{Contents, Expectation};
 
 /// A place for a handle or an address. Whoever runs the plan releases what its slots hold.
@@ -44,8 +45,10 @@ pub enum Stage {
     #[default]
     Setup,
     Fill,
-    /// The copy from that memory of the path to the next.
-    Leg(usize),
+    /// The copy from that memory of the path to the next, and the GPUs if it brings data from one context to another.
+    Leg(usize, Option<[Gpu; 2]>),
+    /// The check that the copy from that memory left it alone.
+    Source(usize),
     Memset,
     /// The check of a mip level that was not copied to.
     Level(u32),
@@ -63,7 +66,8 @@ impl Stage {
         match self {
             Stage::Setup => "set-up".to_owned(),
             Stage::Fill => "fill the source".to_owned(),
-            Stage::Leg(leg) => {
+            Stage::Source(leg) => format!("source of the {}", Stage::Leg(leg, None).describe(case)),
+            Stage::Leg(leg, _) => {
                 match case.and_then(|case| case.legs().nth(leg)).map(|(from, to)| (from.kind, to.kind)) {
                     Some((Kind::Array, Kind::Array)) => "copy array to array".to_owned(),
                     Some((_, Kind::Array)) => "copy to array".to_owned(),
@@ -236,6 +240,7 @@ pub enum Sum {
 
 /// What can be called directly, captured, or made a graph node.
 #[derive(Clone, Copy, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each copy")]
 pub enum Work {
     Copy(Transfer),
     Memset(Memset),

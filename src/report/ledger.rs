@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::model::SCHEMA_VERSION;
 use super::*;
-use crate::case::{Case, Memory, Side};
+use crate::case::{Case, Memory, Peer, Side};
 use crate::gpu::{Observation, Standing};
 use crate::machine::{Gpu, Host};
 use crate::run::{Backend, Job, Listed, Outcome, Start, Stopped};
@@ -40,9 +40,11 @@ impl Counts {
     }
 
     /// Counts a case by how it ended on some of its lanes, given as bits.
-    fn add_lanes(&mut self, outcome: &Outcome, lanes: u64) {
+    ///
+    /// A lane that failed on another GPU or pair says nothing about this one, either way.
+    fn add_lanes(&mut self, outcome: &Outcome, lanes: u64, is_blamed: bool) {
         match &outcome.standing {
-            _ if outcome.failed & lanes != 0 => self.failed += 1,
+            _ if outcome.failed & lanes != 0 => self.failed += u64::from(is_blamed),
             _ if outcome.passed & lanes == lanes => self.passed += 1,
             Standing::Skipped(_) => self.skipped += 1,
             _ => self.not_run += 1,
@@ -165,12 +167,24 @@ impl<'a> Ledger<'a> {
         }
         for (gpu, lanes) in gpus {
             let result = &mut self.report.gpus[gpu.0 as usize];
-            result.counts.add_lanes(outcome, lanes);
+            let has_failed_lane =
+                seats.iter().enumerate().any(|(lane, seat)| seat.gpu == gpu && outcome.failed >> lane & 1 == 1);
+            let is_blamed = match outcome.failed_pairs.len() == outcome.failed.count_ones() as usize {
+                true => outcome.failed_pairs.as_flattened().contains(&gpu.0),
+                false => has_failed_lane || case.peer == Peer::Gpu(gpu),
+            };
+            result.counts.add_lanes(outcome, lanes, is_blamed);
             if (outcome.passed | outcome.failed) & lanes != 0 {
                 result.lanes = result.lanes.max(seats.iter().filter(|seat| seat.gpu == gpu).count() as u32);
             }
         }
-        pairs.into_iter().for_each(|(pair, lanes)| self.pairs.entry(pair).or_default().add_lanes(outcome, lanes));
+        for (pair @ (from, to, _), lanes) in pairs {
+            self.pairs.entry(pair).or_default().add_lanes(
+                outcome,
+                lanes,
+                outcome.failed_pairs.contains(&[from.0, to.0]),
+            );
+        }
     }
 
     /// `ending` says whether every selected case was reached, or why the run stopped.

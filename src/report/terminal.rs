@@ -8,24 +8,13 @@ use bytesize::ByteSize;
 use super::{Counts, Report, Verdict};
 use crate::run::Backend;
 use crate::text::{counted, grouped, join};
-use crate::verify::{Failure, Sums};
+use crate::verify::Failure;
 
 /// Said first and last whenever the simulator is used.
 pub const SIMULATOR_NOTICE: &str = "SIMULATOR: no real GPU is tested, so this says nothing about hardware or drivers.";
 
 /// The most failures that are printed in full.
 const SHOWN_FAILURES: usize = 5;
-
-impl Display for Sums {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let [before, cleared, after] = [self.before, self.cleared, self.after].map(|sum| match sum {
-            None => "-".to_owned(),
-            Some(0) => "0".to_owned(),
-            Some(sum) => format!("{sum:#018x}"),
-        });
-        write!(f, "before {before}, cleared {cleared}, after {after}")
-    }
-}
 
 impl Display for Counts {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -35,30 +24,12 @@ impl Display for Counts {
     }
 }
 
-impl Failure {
-    /// The evidence, a line at a time.
-    pub(crate) fn details(&self) -> Vec<String> {
-        let (sums, mut lines) = (&self.sums, Vec::new());
-        lines.extend((*sums != Sums::default()).then(|| format!("sums   {sums}")));
-        lines.extend(self.wrong.as_ref().map(|wrong| {
-            let (count, total, first) =
-                (grouped(wrong.count), counted(wrong.total, "element"), join(wrong.first, ", "));
-            format!("wrong  {count} of {total}; first at ({first}): expected {}, found {}", wrong.expected, wrong.found)
-        }));
-        lines.extend(self.stray.as_ref().map(|stray| {
-            let (count, first, expected, found) = (counted(stray.count, "byte"), stray.first, stray.expected, stray.found);
-            format!("stray  {count} outside the box; first {first:+} from its start: expected {expected:#04x}, found {found:#04x}")
-        }));
-        lines.extend(self.notes.iter().cloned());
-        lines
-    }
-}
-
 impl Report {
     /// One of the report's failures, as it is printed.
     pub(crate) fn describe(&self, failure: &Failure) -> String {
         let Failure { case, lane, gpu, step, diagnosis, .. } = failure;
         let pci = self.gpus.iter().find(|known| known.ordinal == *gpu).map_or("unknown", |known| &known.pci);
+        let step = failure.pair.map_or(step.clone(), |[from, to]| format!("{step}, from GPU {from} to GPU {to}"));
         let mut lines = vec![format!("FAIL  {case}"), format!("lane {lane}, GPU {gpu} ({pci}), {step}: {diagnosis}")];
         lines.extend(failure.details());
         lines.push(format!("replay: {}", failure.replay));

@@ -7,16 +7,13 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use super::Listed;
-use crate::case::{Expect, Seat};
+use crate::case::Seat;
 use crate::driver::{CallError, Driver};
 use crate::gpu::{ArenaSizes, Board, Breakdown, Context, Lane, LaneResult, Meeting, Task, Watched};
 use crate::machine::{Facts, explain};
 use crate::plan::{Draw, lower};
 use crate::text::digest;
-use crate::verify::Origin;
 
-/// The delays tried in an ordering case, in nanoseconds, until one outlasts the dependent call.
-const DELAYS: [u64; 4] = [1_000_000, 5_000_000, 25_000_000, 125_000_000];
 /// Besides the first case of each window, the host checks one case in this many.
 const HOST_SAMPLE: u64 = 16;
 /// The largest memory that the host checks as a sample.
@@ -40,14 +37,14 @@ enum Request {
     /// Run the window as the lane of that number.
     Run(Arc<Window>, u32, Sender<(u32, Answer)>),
     FreeMemory(Sender<Result<u64, CallError>>),
-    LeavePeers(Sender<()>),
+    LeavePeers(Sender<Result<(), CallError>>),
 }
 
 /// A lane thread, as the thread that directs it sees it.
 pub struct Hand {
     pub context: Context,
     requests: Sender<Request>,
-    thread: JoinHandle<()>,
+    thread: JoinHandle<Result<(), String>>,
 }
 
 /// What every lane thread of a session starts with.
@@ -71,10 +68,9 @@ impl Hand {
             let lane = Lane::open(watched, outfit.facts.clone(), seat, outfit.arenas);
             own.set_busy(false);
             let _ = opened.send(lane.as_ref().map(Lane::context).map_err(|&error| explain(error)));
-            if let Ok(lane) = lane {
-                serve(lane, &outfit.facts, &inbox);
-                own.set_busy(false);
-            }
+            let closed = lane.map_or(Ok(()), |lane| serve(lane, &outfit.facts, &inbox));
+            own.set_busy(false);
+            closed
         };
         let name = format!("gpu{}-context{}", seat.gpu, seat.number);
         let thread =
@@ -101,16 +97,17 @@ impl Hand {
     }
 
     /// Closes lanes. None closes before all have left the others' contexts.
-    pub fn dismiss(hands: Vec<Hand>) {
-        hands.iter().for_each(|hand| _ = hand.ask(Request::LeavePeers));
-        for Hand { requests, thread, .. } in hands {
+    pub fn dismiss(hands: Vec<Hand>) -> Result<(), String> {
+        let left = hands.iter().filter_map(|hand| hand.ask(Request::LeavePeers)).fold(Ok(()), Result::and);
+        let close = |Hand { requests, thread, .. }| {
             drop(requests);
-            let _ = thread.join();
-        }
+            thread.join().unwrap_or_else(|_| Err("a lane's thread panicked".to_owned()))
+        };
+        hands.into_iter().map(close).fold(left.map_err(|error| error.to_string()), Result::and)
     }
 }
 
-fn serve(mut lane: Lane, facts: &Facts, inbox: &Receiver<Request>) {
+fn serve(mut lane: Lane, facts: &Facts, inbox: &Receiver<Request>) -> Result<(), String> {
     for request in inbox {
         lane.post().set_busy(true);
         match request {
@@ -124,43 +121,33 @@ fn serve(mut lane: Lane, facts: &Facts, inbox: &Receiver<Request>) {
                 let _ = answers.send((number, answer));
                 if is_broken {
                     // Queued work may still use what the lane holds, so nothing is given back.
-                    return;
+                    return Ok(());
                 }
             }
             Request::FreeMemory(reply) => _ = reply.send(lane.free_memory()),
-            Request::LeavePeers(reply) => {
-                lane.leave_peers();
-                let _ = reply.send(());
-            }
+            Request::LeavePeers(reply) => _ = reply.send(lane.leave_peers()),
         }
         lane.post().set_busy(false);
     }
     lane.post().set_busy(true);
-    lane.close();
+    lane.close()
 }
 
 fn run(lane: &mut Lane, facts: &Facts, window: &Window, number: u32) -> Result<Vec<LaneResult>, Breakdown> {
-    let seat = lane.context().seat;
-    let gpu = &facts.gpus[seat.gpu.0 as usize];
     let task = |place: usize, retry: usize| {
         let Listed { id, case } = &window.cases[place];
         let digest = digest(id);
         let is_sampled = place == 0 || (digest >> 32).is_multiple_of(HOST_SAMPLE);
-        let draw = Draw {
-            seat,
-            origin: Origin::new(window.seed, digest, number, window.attempt * DELAYS.len() as u64 + retry as u64),
-            pitch_alignment: gpu.limits.texture_alignment,
-            is_past_limit: case.expect == Expect::Refused && (0..2).any(|index| case.exceeds_limit(index, gpu)),
-            host_check_limit: if is_sampled { HOST_SAMPLE_BYTES.min(window.sample_room) } else { 0 },
-            delay_nanoseconds: DELAYS[retry],
-        };
+        let host_check_limit = if is_sampled { HOST_SAMPLE_BYTES.min(window.sample_room) } else { 0 };
+        let first = Draw::new(case, digest, facts, number, window.seed, window.attempt, retry);
+        let draw = Draw { host_check_limit, ..first };
         Task { case: Some(case), plan: lower(case, &draw) }
     };
     let member = window.meeting.join();
     let tasks: Vec<Task> = (0..window.cases.len()).map(|place| task(place, 0)).collect();
     let mut results = lane.run(&tasks, &window.contexts, member)?;
     for (place, result) in results.iter_mut().enumerate() {
-        for retry in 1..DELAYS.len() {
+        for retry in 1..Draw::TRIES {
             if result.was_too_late {
                 *result = lane.run(&[task(place, retry)], &window.contexts, Meeting::new(1).join())?.remove(0);
             }

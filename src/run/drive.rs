@@ -11,17 +11,20 @@ use crate::case::{Case, Legality, Seat};
 use crate::gpu::Standing;
 use crate::machine::{Facts, Host};
 use crate::report::{Ledger, Report, Totals};
+use crate::text::counted;
 
 /// The most cases that go to the executor at once.
 const BATCH: usize = 2048;
 /// The same where the run may have to stop soon: in a soak, or at the first failure.
 const SHORT_BATCH: usize = 128;
 
+type OnStart<'a> = dyn Fn(&Start, &Selection) + 'a;
+
 /// How a caller follows a run.
 #[derive(Default)]
 pub struct Hooks<'a> {
     /// Called once the driver has started and the cases are known.
-    pub on_start: Option<&'a dyn Fn(&Start, &Selection)>,
+    pub on_start: Option<&'a OnStart<'a>>,
     /// Called after each case.
     pub on_progress: Option<&'a dyn Fn(&Totals)>,
 }
@@ -72,8 +75,14 @@ pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Re
         ledger.require(&selection.gpus);
         run_all(job, &setup, &start.facts, selection.cases(), executor, &mut ledger, hooks)
     });
-    if job.inject.is_some() && outcome.is_ok() && executor.strikes() == 0 {
-        ledger.problem("the injected fault never struck, so this run says nothing about it");
+    if job.inject.is_some() && outcome.is_ok() && ledger.totals().failed == 0 {
+        ledger.problem(match executor.strikes() {
+            0 => "the injected fault never struck, so this run says nothing about it".to_owned(),
+            strikes => format!("the injected fault struck {}, and no check noticed", counted(strikes, "time")),
+        });
+    }
+    if let Some(problem) = outcome.as_ref().ok().and_then(|_| executor.finish().err()) {
+        ledger.problem(format!("the driver failed while its contexts were being closed: {problem}"));
     }
     Ok(ledger.close(outcome, began.elapsed()))
 }
@@ -125,7 +134,7 @@ fn sort_into_batches(cases: Cases, most: usize, setup: &Setup, facts: &Facts, ba
             || batch.runnable.len() + batch.settled.len() >= most
         {
             let full = std::mem::replace(&mut batch, Batch { group, contexts, ..Batch::default() });
-            if batches.send(full).is_err() {
+            if !full.contexts.is_empty() && batches.send(full).is_err() {
                 return;
             }
         }

@@ -33,6 +33,8 @@ pub struct Outcome {
     pub passed: u64,
     /// A bit for each lane that failed.
     pub failed: u64,
+    /// The source and destination GPU of each copy between contexts that failed.
+    pub failed_pairs: Vec<[u32; 2]>,
     pub bytes: u64,
     pub is_host_checked: bool,
     pub observations: Vec<Observation>,
@@ -41,7 +43,15 @@ pub struct Outcome {
 impl From<Standing> for Outcome {
     fn from(standing: Standing) -> Outcome {
         let failed = if let Standing::Failed(failure) = &standing { 1 << failure.lane } else { 0 };
-        Outcome { standing, passed: 0, failed, bytes: 0, is_host_checked: false, observations: Vec::new() }
+        Outcome {
+            standing,
+            passed: 0,
+            failed,
+            failed_pairs: Vec::new(),
+            bytes: 0,
+            is_host_checked: false,
+            observations: Vec::new(),
+        }
     }
 }
 
@@ -69,6 +79,9 @@ pub trait Executor {
     ///
     /// A case that is run again needs another `attempt`, so that it carries other data.
     fn run(&mut self, cases: &[Listed], attempt: u64, sink: &mut dyn FnMut(usize, Outcome)) -> Result<(), Stopped>;
+
+    /// Closes all contexts. An error says how the driver failed in that.
+    fn finish(&mut self) -> Result<(), String>;
 
     /// How often an injected fault has struck.
     fn strikes(&self) -> u64;
@@ -121,6 +134,10 @@ impl Executor for InProcess {
         let reason = "an earlier error left this process unable to use the GPU";
         (done..cases.len()).for_each(|index| sink(index, Standing::NotRun(reason.to_owned()).into()));
         Ok(())
+    }
+
+    fn finish(&mut self) -> Result<(), String> {
+        self.session.as_mut().map_or(Ok(()), Session::dismiss)
     }
 
     fn strikes(&self) -> u64 {

@@ -43,6 +43,7 @@ pub struct Session {
     outfit: Outfit,
     /// Each context that has been asked for, or why it could not be had.
     hands: BTreeMap<Seat, Result<Hand, String>>,
+    closed: Result<(), String>,
 }
 
 /// The lanes that a batch of cases runs on.
@@ -65,7 +66,7 @@ impl Session {
             Ok((backend, Outfit { driver, board: board.clone(), facts: Arc::new(facts), arenas: setup.arenas() }))
         });
         post.set_busy(false);
-        opened.map(|(backend, outfit)| Session { setup, backend, outfit, hands: BTreeMap::new() })
+        opened.map(|(backend, outfit)| Session { setup, backend, outfit, hands: BTreeMap::new(), closed: Ok(()) })
     }
 
     pub fn start(&self) -> Start {
@@ -76,8 +77,11 @@ impl Session {
         &(*self.outfit.board).as_ref()[0]
     }
 
-    fn dismiss(&mut self) {
-        Hand::dismiss(std::mem::take(&mut self.hands).into_values().flatten().collect());
+    /// Closes every lane. An error is the first that closing a lane has ever met.
+    pub fn dismiss(&mut self) -> Result<(), String> {
+        let closed = Hand::dismiss(std::mem::take(&mut self.hands).into_values().flatten().collect());
+        self.closed = self.closed.clone().and(closed);
+        self.closed.clone()
     }
 
     /// Opens the contexts that are not yet open, in order.
@@ -86,7 +90,7 @@ impl Session {
         let is_in_the_way =
             |open: &Seat| seats.iter().any(|seat| seat.gpu == open.gpu && seat != open && is_exclusive(seat.gpu));
         if self.hands.keys().any(is_in_the_way) || self.hands.len() + seats.len() >= POSTS {
-            self.dismiss();
+            let _ = self.dismiss();
         }
         for &seat in seats.iter().filter(|seat| !orders.absent.contains_key(&seat.gpu.0)) {
             let post = self.hands.len() + 1;
@@ -211,7 +215,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.dismiss();
+        let _ = self.dismiss();
     }
 }
 
@@ -223,6 +227,9 @@ impl Outcome {
         };
         self.passed |= u64::from(standing == Standing::Passed) << lane;
         self.failed |= u64::from(matches!(standing, Standing::Failed(_))) << lane;
+        if let Standing::Failed(failure) = &standing {
+            self.failed_pairs.extend(failure.pair);
+        }
         self.bytes += result.bytes_verified;
         self.is_host_checked |= result.is_host_checked;
         for observation in result.observations {

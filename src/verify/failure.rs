@@ -14,6 +14,8 @@ pub struct Failure {
     pub gpu: u32,
     /// The step at fault, such as "copy from array".
     pub step: String,
+    /// The source's and the destination's GPU, if that step brings data from one context to another.
+    pub pair: Option<[u32; 2]>,
     /// The kind of fault.
     pub cause: Cause,
     /// The fault in words.

@@ -1,5 +1,6 @@
 //! The pattern, what each memory should hold, and what it means when it does not.
 
+mod details;
 mod diagnose;
 mod expectation;
 mod failure;

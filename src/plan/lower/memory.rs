@@ -1,7 +1,7 @@
 //! Sets up one memory of a case's path, and checks it.
 
 use super::builder::Builder;
-use crate::case::{Api, Dims, Expect, Kind, Layout, Memory, Witness};
+use crate::case::{Api, Class, Dims, Expect, Kind, Layout, Memory, Witness};
 use crate::driver::kernel::{Paint, view};
 use crate::plan::*;
 use crate::verify::{Contents, Expectation, MARK, Role, THIRD};
@@ -36,13 +36,25 @@ pub struct Held {
 /// The arrays that stand in for an exact fetch.
 #[derive(Clone, Copy, Debug)]
 struct Twin {
-    array: Slot,
     texture: Slot,
-    /// Where its contents are put together: on the other side of the bus from the copy under test.
-    staging: (Kind, Slot),
+    route: Route,
     /// The texture of an array that must differ.
     third: Option<Slot>,
 }
+
+/// How a twin is filled. A fault in the copy under test must not damage it in the same way.
+#[derive(Clone, Copy, Debug)]
+enum Route {
+    Surface(Image),
+    /// Where there is no surface: in pieces of another size, and from the other side of the bus.
+    Pieces {
+        staging: (Kind, Slot),
+        array: Slot,
+    },
+}
+
+/// The longest side that a surface of any shape can have on every supported GPU.
+const SURFACE_SIDE: u64 = 2048;
 
 impl Builder<'_> {
     pub fn allocate(&mut self, name: &'static str, kind: Kind, layout: Layout, seam: Option<u64>, site: usize) -> Slot {
@@ -122,7 +134,13 @@ impl Builder<'_> {
             // A first array gets its background with its data, through the surface.
             if !(is_covered || (has_box && index == 0)) {
                 let staging = self.allocate("staging", Kind::Device, held.expected.layout, None, site);
-                self.upload((Kind::Device, staging), held.expected.without_box(), handle, site);
+                self.upload(
+                    (Kind::Device, staging),
+                    held.expected.without_box(),
+                    handle,
+                    site,
+                    held.expected.layout.extent,
+                );
                 held.contents = Contents::Background;
             }
             levels.push(held);
@@ -136,9 +154,7 @@ impl Builder<'_> {
         let image =
             |object, is_surface, level| Image { object, view: shape.view(), format: case.format, is_surface, level };
         if case.needs_surface(index) {
-            let out = self.slot("surface");
-            self.push(Step::CreateSurface { out, array: held.handle });
-            held.surface = Some(image(out, true, None));
+            held.surface = Some(image(self.surface(held.handle), true, None));
         }
         let level = (held.memory.mips > 0).then_some(held.memory.mip);
         held.witness = texture.map(|texture| image(texture, false, level)).or(held.surface);
@@ -147,33 +163,53 @@ impl Builder<'_> {
         }
 
         let (layout, site) = (held.expected.layout, held.site);
-        let [twin, third] = [Some("twin"), has_box.then_some("third")].map(|name| {
-            let (out, descriptor) = (self.slot(name?), shape.descriptor(layout.extent, case.format, false));
+        let has_surface = case.format.class == Class::Normalised && layout.extent.fits(Dims([SURFACE_SIDE; 3]));
+        let mut create = |name, is_surface| {
+            let (out, descriptor) = (self.slot(name), shape.descriptor(layout.extent, case.format, is_surface));
             self.push(Step::CreateArray { out, descriptor, levels: 0, is_past_limit: false });
-            Some((out, self.texture(Resource::Array(out, shape))))
-        });
+            (out, self.texture(Resource::Array(out, shape)))
+        };
+        let ((array, texture), third) = (create("twin", has_surface), has_box.then(|| create("third", false)));
         if let Some((array, _)) = third {
             let paint = Paint::constant(u32::from_le_bytes([THIRD; 4]));
             let staging = self.allocate("staging", Kind::Device, layout, None, site);
             let constant = Expectation { at: Dims::ZERO, region: layout.extent, paint, ..held.expected };
-            self.upload((Kind::Device, staging), constant, array, site);
+            self.upload((Kind::Device, staging), constant, array, site, layout.extent);
         }
-        let kind = if has_box && !case.memories[index - 1].kind.is_host() { Kind::Pinned } else { Kind::Device };
-        let staging = (kind, self.allocate("staging", kind, layout, None, site));
-        held.twin = twin.map(|(array, texture)| Twin { array, texture, staging, third: third.map(|third| third.1) });
+        let route = if has_surface {
+            Route::Surface(image(self.surface(array), true, None))
+        } else {
+            let kind = if has_box && !case.memories[index - 1].kind.is_host() { Kind::Pinned } else { Kind::Device };
+            Route::Pieces { staging: (kind, self.allocate("staging", kind, layout, None, site)), array }
+        };
+        held.twin = Some(Twin { texture, route, third: third.map(|third| third.1) });
     }
 
-    /// Fills a whole array, by way of tightly packed linear memory.
-    fn upload(&mut self, (kind, staging): (Kind, Slot), contents: Expectation, array: Slot, site: usize) {
+    fn surface(&mut self, array: Slot) -> Slot {
+        let out = self.slot("surface");
+        self.push(Step::CreateSurface { out, array });
+        out
+    }
+
+    /// Fills a whole array by way of tightly packed linear memory, cutting each axis in two at `cut`.
+    fn upload(&mut self, (kind, staging): (Kind, Slot), contents: Expectation, array: Slot, site: usize, cut: Dims) {
         let (queue, context, layout) = (self.enter(site), self.sites[site].context, contents.layout);
         self.push(Step::Fill(
             if kind.is_host() { Target::Host(staging) } else { Target::Device(staging, queue) },
             contents,
         ));
-        let end = |kind, handle| End { kind, handle, context, layout, at: Dims::ZERO };
-        let (from, to) = (end(kind, staging), end(Kind::Array, array));
-        let copy = Transfer { api: Api::D3, from, to, region: layout.extent, pieces: 1, refusal: Refusal::Never };
-        self.push(Step::Submit(Work::Copy(copy), Some(queue.stream)));
+        for corner in 0..8 {
+            let at = Dims([0, 1, 2].map(|axis| cut.0[axis] * (corner >> axis & 1)));
+            let region = Dims(
+                [0, 1, 2].map(|axis| if at.0[axis] == 0 { cut.0[axis] } else { layout.extent.0[axis] - cut.0[axis] }),
+            );
+            let end = |kind, handle| End { kind, handle, context, layout, at };
+            let (from, to) = (end(kind, staging), end(Kind::Array, array));
+            if region.count() > 0 {
+                let copy = Transfer { api: Api::D3, from, to, region, pieces: 1, refusal: Refusal::Never };
+                self.push(Step::Submit(Work::Copy(copy), Some(queue.stream)));
+            }
+        }
     }
 
     /// The route by which a kernel on `queue`, or the host, writes a memory.
@@ -209,7 +245,14 @@ impl Builder<'_> {
                 self.push(check(Target::Image(image, queue), sum.filter(|_| held.memory.is_array())))
             }
             (Some(image), Some(twin)) => {
-                self.upload(twin.staging, expected, twin.array, held.site);
+                match twin.route {
+                    Route::Surface(surface) => self.push(Step::Fill(Target::Image(surface, queue), expected)),
+                    Route::Pieces { staging, array } => {
+                        // Cut just after the box's first element, so that no piece is the box or starts as it does.
+                        let cut = expected.at.zip(expected.layout.extent, |at, size| (at + 1).min(size));
+                        self.upload(staging, expected, array, held.site, cut);
+                    }
+                }
                 let texels = image.format.texels(expected.layout.extent);
                 for (other, must_match) in
                     [(twin.texture, true)].into_iter().chain(twin.third.map(|third| (third, false)))
@@ -222,6 +265,10 @@ impl Builder<'_> {
 }
 
 impl Held {
+    pub fn has_twin(&self) -> bool {
+        self.twin.is_some()
+    }
+
     /// What it should hold at this point of the plan.
     pub fn expectation(&self) -> Expectation {
         match self.contents {

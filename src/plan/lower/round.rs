@@ -51,7 +51,7 @@ impl Builder<'_> {
             let (from, to) = (&trip.held[leg], &trip.held[trip.place(leg + 1)]);
             // A copy between contexts is made from the lane's own, so that both pushing and pulling are tested.
             let site = if from.memory.crosses_to(&to.memory) { 0 } else { from.site.max(to.site) };
-            self.stage = Stage::Leg(leg);
+            self.stage = self.leg_stage(&trip, leg);
             let action = self.action(vec![Work::Copy(self.transfer(from, to))], site);
             trip.legs.push((site, action));
         }
@@ -80,15 +80,23 @@ impl Builder<'_> {
         trip
     }
 
+    fn leg_stage(&self, trip: &Trip, leg: usize) -> Stage {
+        let to = &trip.held[trip.place(leg + 1)];
+        let from = trip.held[..=leg].iter().rfind(|held| !held.memory.kind.is_host());
+        let from = from.filter(|from| from.site != to.site && !to.memory.kind.is_host());
+        Stage::Leg(leg, from.map(|from| [from, to].map(|held| self.sites[held.site].seat.gpu)))
+    }
+
     fn transfer(&self, from: &Held, to: &Held) -> Transfer {
         let case = self.case;
         let end = |held: &Held| {
             let (case::Memory { kind, at, .. }, layout) = (held.memory, held.expected.layout);
             End { kind, handle: held.handle, context: self.sites[held.site].context, layout, at }
         };
-        let kinds = [from.memory.kind, to.memory.kind];
-        let has_odd_pitch = !kinds.iter().any(|kind| kind.is_host())
-            && kinds.iter().any(|kind| !matches!(kind, Kind::Pitched | Kind::Array));
+        let is_odd = |held: &Held| {
+            !held.memory.is_array() && !held.expected.layout.pitch.is_multiple_of(self.draw.pitch_alignment)
+        };
+        let has_odd_pitch = !from.memory.kind.is_host() && !to.memory.kind.is_host() && (is_odd(from) || is_odd(to));
         let refusal = match (case.api, case.submit) {
             _ if case.overhangs(&from.memory) || case.overhangs(&to.memory) => Refusal::Required,
             (Api::D2, _) if has_odd_pitch => Refusal::Allowed(ODD_PITCH),
@@ -127,7 +135,7 @@ impl Builder<'_> {
         self.assert_context();
         // A synchronous call may itself outlast the delay, so there the question comes first.
         let mut question = delayed.map(Step::ExpectPending);
-        if let Some(question) = question.take_if(|_| stream.is_none()) {
+        if let Some(question) = question.take_if(|_| stream.is_none() || self.draw.may_block) {
             self.push(question);
         }
         match action {
@@ -203,12 +211,12 @@ impl Builder<'_> {
                 let source = &trip.held[0];
                 delayed = self.hold(trip, |queue| Step::Fill(Builder::writer(source, queue), source.expectation()));
             }
-            self.stage = Stage::Leg(leg);
+            self.stage = self.leg_stage(trip, leg);
             self.submit(&trip.legs[leg].1, trip.legs[leg].0, delayed);
             if delayed.is_some() {
                 self.stage = Stage::Fill;
                 self.check(&trip.held[0], Contents::Background, Some(Sum::Before), source_lasts);
-                self.stage = Stage::Leg(leg);
+                self.stage = self.leg_stage(trip, leg);
             }
 
             let place = trip.place(leg + 1);
@@ -265,7 +273,7 @@ impl Builder<'_> {
             let data = Contents::Painted(self.data(trip, serial));
             self.fill(&mut trip.held[0], data);
         }
-        self.stage = Stage::Leg(0);
+        self.stage = self.leg_stage(trip, 0);
         self.submit(&trip.legs[0].1, 0, None);
         if trip.held[1].memory.kind.is_host() {
             self.settle();
@@ -275,12 +283,24 @@ impl Builder<'_> {
         self.finish_round(trip);
     }
 
+    /// In a sample of cases, checks that the copies left their sources alone: those on the host, or the others.
+    fn check_sources(&mut self, trip: &Trip, on_host: bool) {
+        let last = trip.place(trip.legs.len());
+        for (index, held) in trip.held.iter().enumerate().filter(|(index, _)| *index != last) {
+            let is_sampled = held.expected.layout.size <= self.draw.host_check_limit;
+            if is_sampled && held.memory.kind.is_host() == on_host && !held.has_twin() {
+                self.stage = Stage::Source(index);
+                self.check(held, Contents::Unknown, None, true);
+            }
+        }
+    }
+
     fn finish_round(&mut self, trip: &Trip) {
         for level in trip.held.iter().flat_map(|held| &held.other_levels) {
             self.stage = Stage::Level(level.memory.mip);
             self.check(level, Contents::Background, None, true);
         }
-        let stage = self.stage;
+        self.check_sources(trip, false);
         let last = &trip.held[trip.place(trip.legs.len())];
         if let Some(sample) = trip.sample {
             self.stage = Stage::HostCheck;
@@ -291,8 +311,8 @@ impl Builder<'_> {
             let copy = Transfer { api: Api::D1, from, to, region: layout.extent, pieces: 1, refusal: Refusal::Never };
             self.push(Step::Submit(Work::Copy(copy), Some(queue.stream)));
         }
-        self.stage = stage;
         self.settle();
+        self.check_sources(trip, true);
         if let Some(sample) = trip.sample {
             self.stage = Stage::HostCheck;
             let (target, expected) = (Target::Host(sample), last.expectation());

@@ -2,9 +2,13 @@
 
 use super::builder::Builder;
 use super::round::Trip;
-use crate::case::{Access, Case, Peer, Seat};
+use crate::case::{Access, Case, Expect, Peer, Seat};
+use crate::machine::Facts;
 use crate::plan::*;
 use crate::verify::Origin;
+
+/// The delays tried in an ordering case, in nanoseconds, until one outlasts the dependent call.
+const DELAYS: [u64; 4] = [1_000_000, 5_000_000, 25_000_000, 125_000_000];
 
 /// All that a plan depends on besides its case.
 #[derive(Clone, Copy, Debug)]
@@ -16,10 +20,32 @@ pub struct Draw {
     pub pitch_alignment: u64,
     /// Whether the case's array is too large for the lane's GPU.
     pub is_past_limit: bool,
-    /// The host checks a last memory of up to this many bytes too.
+    /// A last memory of up to this many bytes is checked on the host too, and such a source again after its copy.
     pub host_check_limit: u64,
     /// How long a stream is held back in an ordering case.
     pub delay_nanoseconds: u64,
+    /// Whether an asynchronous call is taken to wait for that delay by itself, as it is allowed to.
+    pub may_block: bool,
+}
+
+impl Draw {
+    /// How often an ordering case may be tried.
+    pub const TRIES: usize = DELAYS.len();
+
+    /// For one lane of a legal case whose ID has that digest, with no check on the host.
+    pub fn new(case: &Case, digest: u64, facts: &Facts, lane: u32, seed: u64, attempt: u64, retry: usize) -> Draw {
+        let seat = case.seats()[lane as usize];
+        let gpu = &facts.gpus[seat.gpu.0 as usize];
+        Draw {
+            seat,
+            origin: Origin::new(seed, digest, lane, attempt * Draw::TRIES as u64 + retry as u64),
+            pitch_alignment: gpu.limits.texture_alignment,
+            is_past_limit: case.expect == Expect::Refused && (0..2).any(|index| case.exceeds_limit(index, gpu)),
+            host_check_limit: 0,
+            delay_nanoseconds: DELAYS[retry],
+            may_block: retry == Draw::TRIES - 1,
+        }
+    }
 }
 
 /// The plan of one lane of a valid, placed case. It starts and ends with the lane's context current.

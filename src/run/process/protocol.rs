@@ -11,6 +11,7 @@ use crate::run::{Outcome, Setup, Start};
 pub enum Request {
     Start(Setup),
     Run { ids: Vec<String>, orders: Orders },
+    Finish,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -18,6 +19,7 @@ pub enum Reply {
     Started(Result<Start, String>),
     /// The next outcomes, in order.
     Outcomes(Vec<Outcome>),
+    Finished(Result<(), String>),
     /// The worker's last words.
     Broken(Broken),
 }

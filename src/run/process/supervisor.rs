@@ -93,7 +93,7 @@ impl Supervisor {
                     left = rest;
                 }
                 Ok(Reply::Broken(broken)) => break Incident::from_last_words(broken, &pending()),
-                Ok(Reply::Started(_)) => {}
+                Ok(Reply::Started(_) | Reply::Finished(_)) => {}
                 Err(Silence::Interrupted) => return Err(Stopped::Interrupted),
                 Err(silence) => break Incident::from_silence(silence, worker.posts(), &pending()),
             }
@@ -191,6 +191,16 @@ impl Executor for Supervisor {
             }
         }
         if self.patience.interrupt.load(Relaxed) { Err(Stopped::Interrupted) } else { Ok(()) }
+    }
+
+    fn finish(&mut self) -> Result<(), String> {
+        let Some(worker) = &mut self.worker else { return Ok(()) };
+        worker.ask(Request::Finish);
+        match worker.listen(self.patience.timeout, &self.patience.interrupt) {
+            Ok(Reply::Finished(closed)) => closed.inspect(|()| worker.rest()),
+            Ok(_) => Err("the worker process answered out of turn".to_owned()),
+            Err(silence) => Err(Incident::from_silence(silence, worker.posts(), &[]).failure.diagnosis),
+        }
     }
 
     fn strikes(&self) -> u64 {

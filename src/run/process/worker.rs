@@ -34,7 +34,8 @@ pub fn work(board: RawFd) -> io::Result<()> {
                     os::exit_now();
                 }
             }
-            (Request::Run { .. }, None) => return Err(io::Error::other("the driver has not started")),
+            (Request::Finish, Some(session)) => send(&socket, &Reply::Finished(session.dismiss()))?,
+            (_, None) => return Err(io::Error::other("the driver has not started")),
         }
     }
     Ok(())
