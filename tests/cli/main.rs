@@ -1,1 +1,13 @@
-//! Tests of the binary.
+//! Tests of the `copycheck` binary, on the simulator and through the stand-in driver library.
+//! None of them makes a context on a real GPU.
+
+mod bad_input;
+mod bad_machines;
+#[path = "../common/mod.rs"]
+mod common;
+mod faults;
+mod files;
+mod listing;
+mod reports;
+mod rig;
+mod selection;

@@ -1,0 +1,125 @@
+//! Injected faults fail the run, the failure explains itself, and its replay command reproduces it.
+
+use std::env;
+use std::os::unix::fs::symlink;
+
+use rstest::rstest;
+use serde_json::Value;
+
+use crate::common::{Outcome, binary, clean, copycheck, standin};
+use crate::rig::{TWO_LANES, command_on, could_not_test, counts, loaded, sim};
+
+type Route = fn(&str) -> Outcome;
+
+#[rstest]
+#[case("drop-copy", "nothing-arrived")]
+#[case("flip-bit", "1 of 3,700 elements")]
+#[case("swap-rows", "200 of 3,700 elements")]
+#[case("skip-kernel", "kernel-not-run")]
+#[case("copy-error", "unknown error code 12345")]
+#[case("sticky-error", "ILLEGAL_ADDRESS")]
+#[case("crash", "SIGSEGV in cuMemcpy2D")]
+#[case("hang --timeout 2s", "no progress for 2s in cuMemcpy2D")]
+fn an_injected_fault_fails_the_run(#[case] fault: &str, #[case] sign: &str, #[values(sim, loaded)] route: Route) {
+    let outcome = route(&format!("run --json - {TWO_LANES} --inject {fault}")).exits(1).says("was injected");
+    let report = outcome.json();
+    assert_eq!((&report["verdict"], counts(&report["totals"])), (&"fail".into(), [0, 1, 0]));
+    assert!(report["failures"][0]["cause"] == sign || outcome.text().contains(sign), "{outcome}");
+}
+
+#[test]
+fn a_fault_in_the_driver_itself_fails_the_run() {
+    let mut command = command_on("gpus=2", &format!("run {TWO_LANES}"));
+    Outcome::of(&mut command).exits(0);
+    Outcome::of(command.env("STANDIN_FAULT", "flip-bit")).exits(1).never_says("injected");
+}
+
+#[rstest]
+#[case("drop-copy", 0)]
+#[case("drop-copy:gpu=1", 1)]
+fn a_copy_dropped_on_one_lane_leaves_the_other_passing(
+    #[case] fault: &str,
+    #[case] bad: usize,
+    #[values(sim, loaded)] route: Route,
+) {
+    let outcome = route(&format!("run --json - {TWO_LANES} --inject {fault}")).exits(1);
+    let report = outcome.says(&format!("lane {} passed", 1 - bad)).json();
+    assert_eq!([&report["failures"][0]["lane"], &report["failures"][0]["gpu"]], [bad, bad]);
+    assert_eq!([bad, 1 - bad].map(|gpu| counts(&report["gpus"][gpu])), [[0, 1, 0], [1, 0, 0]]);
+}
+
+#[test]
+fn swapped_rows_fail_although_the_sums_agree() {
+    let report = sim(&format!("run --json - {TWO_LANES} --inject swap-rows")).exits(1).json();
+    let sums = &report["failures"][0]["sums"];
+    assert!(sums["before"].is_string() && sums["before"] == sums["after"], "{sums}");
+}
+
+#[rstest]
+fn a_fault_that_never_strikes_is_no_pass(#[values("flip-bit:after=1000", "drop-copy:gpu=7")] fault: &str) {
+    let report = could_not_test(sim(&format!("run --json - {TWO_LANES} --inject {fault}")), &["never struck"]);
+    assert_eq!(counts(&report["totals"]), [1, 0, 0]);
+}
+
+#[test]
+fn the_cases_after_a_crash_still_run() {
+    let cases = "--case path=device-array,extent=3 --case extent=5 --case path=device-array,extent=7";
+    let report = sim(&format!("run --json - {cases} --inject crash")).exits(1).json();
+    assert_eq!(counts(&report["totals"]), [2, 1, 0]);
+    assert!(report["failures"][0]["case"].as_str().unwrap().contains("extent=5"), "{report}");
+}
+
+#[test]
+fn fail_fast_stops_early_and_says_so() {
+    let report = sim("run --json - --inject flip-bit --fail-fast").exits(1).says("stopped early").json();
+    assert_eq!(report["complete"], false);
+}
+
+#[test]
+fn a_failure_needs_no_second_run_to_understand() {
+    let outcome = sim(&format!("run {TWO_LANES} --inject drop-copy:gpu=1")).exits(1);
+    let start = outcome.stdout.find("FAIL").unwrap();
+    let failure = outcome.stdout[start..].split("\n\n").next().unwrap();
+    // Inline, so that it goes with the test into an archive.
+    insta::assert_snapshot!(failure, @"
+    FAIL  path=device-array-device,shape=2d,format=f32x1,extent=100x37,api=2d,submit=sync,lanes=2,gpus=0+1
+      lane 1, GPU 1 (0000:20:00.0), copy from array: nothing arrived, though the call returned success
+      sums   before 0x61ece698aaab2236, cleared 0, after 0
+      wrong  3,700 of 3,700 elements; first at (0, 0, 0): expected 0xf8efa700, found 0x00000000
+      lane 0 passed
+      replay: copycheck run --case path=device-array-device,shape=2d,format=f32x1,extent=100x37,api=2d,submit=sync,lanes=2,gpus=0+1 --backend sim --sim-gpus 2 --seed 1 --inject drop-copy:gpu=1
+    ");
+}
+
+/// Runs a failure's replay command in a shell, in another folder, and asserts that it fails in the same way.
+fn assert_replays(failure: &Value) {
+    let (elsewhere, inherited) = (tempfile::tempdir().unwrap(), env::var_os("PATH").unwrap_or_default());
+    let folders = [binary().parent().unwrap().to_owned()].into_iter().chain(env::split_paths(&inherited));
+    let mut shell = clean("/bin/sh");
+    shell.arg("-c").arg(format!("{} --json -", failure["replay"].as_str().unwrap()));
+    shell.env("PATH", env::join_paths(folders).unwrap()).current_dir(elsewhere.path());
+    let report = Outcome::of(&mut shell).exits(1).json();
+    for field in ["case", "lane", "gpu", "step", "cause", "sums", "replay"] {
+        assert_eq!(report["failures"][0][field], failure[field], "{field} of {}", failure["replay"]);
+    }
+}
+
+#[rstest]
+fn a_failure_in_the_matrix_replays_alone(#[values("drop-copy", "swap-rows", "skip-kernel")] fault: &str) {
+    let mut command = copycheck("run --json - --cell gpus4+5/small/copies");
+    let settings = [("BACKEND", "sim"), ("SIM_GPUS", "6"), ("SEED", "77"), ("INJECT", fault)];
+    command.envs(settings.map(|(name, value)| (format!("COPYCHECK_{name}"), value)));
+    let report = Outcome::of(&mut command).exits(1).json();
+    let failures = report["failures"].as_array().unwrap();
+    assert!(failures.len() > 10);
+    failures.iter().step_by(failures.len() / 5).for_each(assert_replays);
+}
+
+#[test]
+fn a_replay_finds_a_library_whose_path_was_relative_and_needs_quoting() {
+    let folder = tempfile::tempdir().unwrap();
+    symlink(standin(), folder.path().join("it's a driver.so")).unwrap();
+    let mut command = copycheck(&format!("run --json - {TWO_LANES} --inject swap-rows --driver-lib"));
+    let report = Outcome::of(command.arg("it's a driver.so").current_dir(folder.path())).exits(1).json();
+    assert_replays(&report["failures"][0]);
+}

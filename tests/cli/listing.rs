@@ -1,0 +1,86 @@
+//! `copycheck list` and `copycheck devices`.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::rig::{counts, loaded, on, sim};
+
+const CELL: &str = "--cell gpu1/small/copies";
+
+#[test]
+fn the_list_is_what_a_run_runs() {
+    let list = sim(&format!("list {CELL}")).exits(0).stdout;
+    let ids: BTreeSet<&str> = list.lines().collect();
+    assert_eq!(ids.len(), list.lines().count());
+    assert_eq!(sim(&format!("run --json - {CELL}")).exits(0).json()["totals"]["planned"], ids.len());
+}
+
+#[test]
+fn listed_ids_need_no_quoting_and_name_themselves() {
+    let list = sim(&format!("list {CELL}")).exits(0).stdout;
+    assert!(list.chars().all(|letter| letter.is_ascii_alphanumeric() || "=,-+\n".contains(letter)));
+    let cases: String = list.lines().map(|id| format!(" --case {id}")).collect();
+    assert_eq!(sim(&format!("list{cases}")).exits(0).stdout, list);
+}
+
+#[test]
+fn the_seed_decides_the_list() {
+    let list = |options: &str| sim(&format!("list {CELL} {options}")).exits(0).stdout;
+    assert_eq!(list(""), list("--seed 1"));
+    assert_ne!(list(""), list("--seed 2"));
+}
+
+#[test]
+fn the_state_of_the_machine_changes_only_what_is_runnable() {
+    let (poor, list) = ("gpus=2,no-pools,mode=exclusive,free=1MiB", format!("list {CELL}"));
+    let all = loaded(&list).exits(0).stdout;
+    assert_eq!(on(poor, &list).exits(0).stdout, all);
+    let runnable = on(poor, &format!("{list} --runnable")).exits(0).stdout;
+    assert!(all.contains("pool") && !runnable.contains("pool") && runnable.contains("pinned"));
+}
+
+#[test]
+fn the_cells_have_each_gpu_alone_then_groups_then_all() {
+    let cells = on("gpus=4", "list --cells").exits(0).stdout;
+    let crews: BTreeSet<&str> = cells.lines().filter_map(|cell| cell.split('/').next()).collect();
+    for crew in ["gpu0", "gpu3", "gpus0+1", "gpus2+3", "all", "gpu0-x2", "gpu3-x4", "all-created"] {
+        assert!(crews.contains(crew), "{crew} is not in {crews:?}");
+    }
+}
+
+#[test]
+fn a_filter_keeps_the_ids_that_match_and_no_others() {
+    let all = sim(&format!("list {CELL}")).exits(0).stdout;
+    let expected: Vec<&str> = all.lines().filter(|id| id.contains("api=2d,")).collect();
+    let options = format!("{CELL} --filter *api=2d,*");
+    assert_eq!(sim(&format!("list {options}")).exits(0).stdout.lines().collect::<Vec<_>>(), expected);
+    assert_eq!(counts(&sim(&format!("run --json - {options}")).exits(0).json()["totals"])[0], expected.len() as u64);
+}
+
+#[test]
+fn an_empty_list_is_no_success() {
+    assert_eq!(sim("list --filter nothing").exits(3).says("no case matches").stdout, "");
+}
+
+#[test]
+fn devices_gives_what_the_driver_says() {
+    let machine = "gpus=3,memory=2GiB,api=12020,no-pools,mode=exclusive,sick=2";
+    on(machine, "devices").exits(0).says("CUDA 12.2").says("GPU 2  ").says("2.0 GiB").never_says("pool");
+    let facts = on(machine, "devices --json -").exits(0).json();
+    assert_eq!((&facts["backend"], &facts["api_version"]), (&json!("cuda"), &json!(12020)));
+    let gpus = facts["gpus"].as_array().unwrap();
+    assert_eq!(gpus.iter().map(|gpu| &gpu["compute_mode"]).collect::<Vec<_>>(), ["default", "default", "exclusive"]);
+    assert_eq!((&gpus[1]["peers"], &gpus[1]["total_memory"]), (&json!([0, 2]), &json!(2u64 << 30)));
+}
+
+#[test]
+fn devices_shows_the_gpus_that_are_there_when_one_is_missing() {
+    loaded("devices --expect-gpus 3").exits(3).says("GPU 1  ").says("expected 3 GPUs");
+}
+
+#[test]
+fn simulated_devices_are_marked() {
+    sim("devices").exits(0).says("SIMULATOR");
+    assert_eq!(sim("devices --json -").exits(0).json()["backend"], "sim");
+}

@@ -1,0 +1,72 @@
+//! The fields of the JSON report that other programs rely on, and the summary.
+
+use crate::common::{Outcome, copycheck};
+use crate::rig::{TWO_LANES, counts, loaded, on, sim};
+
+#[test]
+fn a_pass_has_the_promised_fields_and_counts_a_case_once() {
+    let run = format!("run --json - {TWO_LANES}");
+    for (outcome, backend) in [(sim(&run), "sim"), (loaded(&run), "cuda")] {
+        let report = outcome.exits(0).json();
+        assert_eq!(report["schema_version"], 1);
+        assert_eq!([&report["verdict"], &report["backend"]], ["pass", backend]);
+        assert!(report["elapsed_s"].is_f64());
+        assert_eq!(counts(&report["totals"]), [1, 0, 0]);
+        // Each lane checks the box as filled, in the array, as cleared and as returned.
+        assert!(report["totals"]["bytes_verified"].as_u64().unwrap() >= 2 * 4 * (100 * 37 * 4));
+        assert_eq!(report["failures"], serde_json::json!([]));
+    }
+}
+
+#[test]
+fn a_failure_has_the_promised_fields() {
+    let report = sim(&format!("run --json - {TWO_LANES} --inject drop-copy")).exits(1).json();
+    let [case, diagnosis, replay] =
+        ["case", "diagnosis", "replay"].map(|key| report["failures"][0][key].as_str().unwrap());
+    assert_eq!(case, sim(&format!("list {TWO_LANES}")).exits(0).stdout.trim());
+    assert!(diagnosis.contains("nothing arrived"), "{diagnosis}");
+    for part in ["copycheck run ", case, "--backend sim", "--sim-gpus 2", "--inject drop-copy"] {
+        assert!(replay.contains(part), "`{part}` is not in `{replay}`");
+    }
+}
+
+#[test]
+fn groups_add_up_to_the_totals_and_their_digests_follow_their_cases() {
+    let run = |seed: u32| sim(&format!("run --json - --cell gpu?/small/copies --seed {seed}")).exits(0).json();
+    let (report, again, other) = (run(1), run(1), run(2));
+    let groups = report["groups"].as_array().unwrap();
+    assert_eq!(
+        groups.iter().map(|group| &group["name"]).collect::<Vec<_>>(),
+        ["gpu0/small/copies", "gpu1/small/copies"]
+    );
+    assert_eq!(groups.iter().map(|group| counts(group)[0]).sum::<u64>(), counts(&report["totals"])[0]);
+    assert_eq!(report["groups"], again["groups"]);
+    assert_ne!(groups[0]["digest"], other["groups"][0]["digest"]);
+}
+
+#[test]
+fn the_summary_says_when_the_gpu_count_was_not_checked() {
+    loaded(&format!("run {TWO_LANES}")).exits(0).says("count was not checked").says("on 2 GPUs");
+    loaded(&format!("run {TWO_LANES} --expect-gpus 2")).exits(0).never_says("not checked");
+}
+
+#[test]
+fn lanes_that_share_a_gpu_count_as_one_gpu() {
+    on("gpus=1", "run --case extent=9x5 --lanes 4").exits(0).says("4 contexts at once").says("on 1 GPU;");
+}
+
+#[test]
+fn a_pipe_gets_no_progress_bar() {
+    let outcome = sim("run --cell gpu0/small/copies").exits(0);
+    assert_eq!(outcome.stderr, "");
+    outcome.never_says("\x1b").never_says("\r");
+}
+
+#[test]
+fn a_variable_sets_an_option_and_the_command_line_overrides_it() {
+    let seed = |options: &str| {
+        let mut command = copycheck(&format!("run --json - --case extent=9 {options}"));
+        Outcome::of(command.env("COPYCHECK_BACKEND", "sim").env("COPYCHECK_SEED", "5")).exits(0).json()["seed"].take()
+    };
+    assert_eq!([seed(""), seed("--seed 6")], [5, 6]);
+}
