@@ -2,7 +2,8 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::Outcome;
@@ -15,7 +16,12 @@ pub fn binary() -> PathBuf {
 /// The stand-in for `libcuda.so.1`. Cargo builds it with the tests, unless it is told to build one target.
 pub fn standin() -> PathBuf {
     let path = binary().with_file_name("examples/libstandin.so");
-    assert!(path.is_file(), "{} is missing; add `--example standin` to the command", path.display());
+    let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    // Cargo lists the library's sources beside it. An archive has no such list, and cannot go stale.
+    let sources = fs::read_to_string(path.with_extension("d")).unwrap_or_default();
+    let newest = sources.split_whitespace().filter_map(|source| modified(source.as_ref())).max();
+    let is_current = path.is_file() && modified(&path) >= newest;
+    assert!(is_current, "{} is missing or stale; run `cargo build --example standin`", path.display());
     path
 }
 
