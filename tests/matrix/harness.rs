@@ -73,7 +73,7 @@ impl Rig {
 }
 
 fn gpu_cells_follow_the_gpus_and_pass_with_a_summary() {
-    let rig = Rig::on("gpus=3");
+    let rig = Rig::on("gpus=3").with("COPYCHECK_KNOWN_DEFECTS", 1);
     let (live, ignored) = rig.list("cuda::");
     assert!(ignored.is_empty(), "{ignored:?}");
     assert!(!live.iter().any(|name| name.contains("gpu3")), "{live:?}");
@@ -155,6 +155,10 @@ fn a_listing_that_failed_is_not_redeemed_by_a_recovery() {
 fn cells_with_nothing_to_run_are_ignored() {
     let (live, ignored) = Rig::on("gpus=1,mode=exclusive").list("cuda::");
     assert!(live.contains("cuda::gpu0::small::copies") && ignored.contains("cuda::gpu0-x2::small::copies"));
+    assert!(ignored.contains("cuda::gpu0::small::known-defects"));
+
+    let (live, ignored) = Rig::on("gpus=1").with("COPYCHECK_MAX_HOST_MEMORY", "64KiB").list("cuda::");
+    assert!(live.contains("cuda::gpu0::small::copies") && ignored.contains("cuda::gpu0::large::host-copies"));
 
     let rig = Rig::on("gpus=1,no-pools").with("COPYCHECK_FILTER", "path=pool*");
     assert_eq!(rig.list("cuda::").0, [EVERY_GPU.to_owned()].into());

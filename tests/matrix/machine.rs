@@ -33,7 +33,8 @@ impl Machine {
     /// A `copycheck` command on this machine. The option that names the backend beats the variable.
     pub fn command(self, arguments: &str) -> Command {
         let Machine::Sim(gpus) = self else { return inheriting(&format!("{arguments} --backend cuda")) };
-        let mut command = copycheck(&format!("{arguments} --backend sim --sim-gpus {gpus}"));
+        // The simulator has none of the real drivers' defects, so no cell of its is skipped.
+        let mut command = copycheck(&format!("{arguments} --backend sim --sim-gpus {gpus} --known-defects"));
         for name in PORTABLE.map(|name| format!("COPYCHECK_{name}")) {
             command.envs(env::var_os(&name).map(|value| (name, value)));
         }
