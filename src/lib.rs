@@ -8,6 +8,8 @@
 //! [`Pattern`] fills and verifies memory of your own, so that you can test your own copy code.
 //! The driver is loaded at run time, so building needs no CUDA toolkit. The `cli` feature, which is
 //! on by default, is needed only for the `copycheck` binary.
+// Without the command, the parts that only it uses are left idle.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("copycheck supports 64-bit little-endian Linux only");
@@ -35,6 +37,6 @@ pub use gpu::measure;
 pub use case::{Case, CaseError};
 pub use matrix::Level;
 pub use own::{Buffer, CheckError, Pattern};
-pub use report::{Counts, GpuResult, Group, Observed, Pair, Reason, Report, Totals, Verdict};
+pub use report::{Counts, FailureKind, GpuResult, Group, Observed, Pair, Reason, Report, Shrunk, Totals, Verdict};
 pub use run::{Backend, Job, JobError};
 pub use verify::{Cause, Failure, Stray, Sums, Wrong};

@@ -8,9 +8,11 @@ mod geometry;
 mod id;
 mod legality;
 mod rules;
+mod simpler;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod traits;
 
 pub use axes::{Access, Api, ContextKind, Data, Expect, Kind, Memset, Order, Peer, Shape, Side, Submit, Witness};
 pub use format::{Class, Format};

@@ -135,6 +135,9 @@ pub struct RunArgs {
     /// Stop soon after the first failure
     #[arg(long, env = "COPYCHECK_FAIL_FAST", value_parser = BoolishValueParser::new(), help_heading = "Running")]
     fail_fast: bool,
+    /// The time to spend on running failures again and making them smaller; 0s for none
+    #[arg(long, env = "COPYCHECK_SHRINK", value_name = "TIME", default_value = "10s", value_parser = duration, help_heading = "Running")]
+    shrink: Duration,
     /// Write the report as JSON; - is standard output
     #[arg(long, value_name = "FILE", help_heading = "Reports")]
     pub json: Option<PathBuf>,
@@ -198,9 +201,9 @@ impl SelectArgs {
 
 impl RunArgs {
     pub fn job(&self) -> Result<Job, Error> {
-        let RunArgs { duration, window, fail_fast, .. } = *self;
+        let RunArgs { duration, window, shrink, fail_fast, .. } = *self;
         let job = self.select.apply(self.driver.job())?;
-        Ok(Job { duration, inject: self.inject.clone(), window, fail_fast, ..job })
+        Ok(Job { duration, inject: self.inject.clone(), window, shrink, fail_fast, ..job })
     }
 }
 

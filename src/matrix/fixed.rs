@@ -39,7 +39,7 @@ pub fn known_defects(draw: Draw) -> Cases {
         "path=array-device,shape=1d-layered,extent=8x1x3-8x2x3",
         "path=array-device,format=u32x4,extent=2500x2,misalign=1",
     ];
-    let calls = ["api=3d", "api=3d-peer", "api=batch,submit=stream", "submit=graph"];
+    let calls = ["api=3d", "api=3d-peer", "api=batch,submit=stream", "submit=graph,rounds=2"];
     let ids = ways.into_iter().flat_map(move |way| calls.map(|call| format!("{way},{call}")));
     Box::new(ids.filter_map(move |id| draw.site.place(id.parse().ok()?)))
 }

@@ -108,7 +108,7 @@ pub fn huge(draw: Draw) -> Cases {
             format!("shape=2d-layered,extent={x}x{y}x{},submit=stream", z + 1),
             format!("path=array-array,extent={x}x{y}x{}", z + 1),
             format!("extent={x}x{y}x{},region=5x3x2,at=1x2x{}", z + 1, z - 1),
-            format!("format=u32x4,extent={w}x{},pitch={},misalign=1,api=2d", h + 1, 16 * w + 1),
+            format!("format=u32x4,extent={w}x{},pitch={},misalign=4,api=2d", h + 1, 16 * w + 4),
             format!("path=pool-vmm,format=u32x1,extent={},seam=true,api=1d,submit=stream,memset=d32", bytes / 4 + 1),
         ]);
     }

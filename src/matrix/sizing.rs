@@ -135,6 +135,9 @@ impl Recipe {
             let faces = if shape == Shape::Cubemap { 6 } else { extent[2].next_multiple_of(6) };
             extent = [side, side, faces];
             at[2] = at[2].min(faces.saturating_sub(region.0[2]));
+            if fit == Fit::Corner && extent == region.0 {
+                extent = [side + 1, side + 1, faces];
+            }
             if fit == Fit::Inside && at == [0; 3] {
                 (at[0], extent) = (1, [side + 1, side + 1, faces]);
             }

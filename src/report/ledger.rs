@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::kinship::Kinship;
 use super::model::SCHEMA_VERSION;
 use super::*;
 use crate::case::{Case, Memory, Peer, Side};
@@ -27,6 +28,10 @@ pub struct Ledger<'a> {
     pairs: BTreeMap<(Gpu, Gpu, &'static str), Counts>,
     observations: BTreeMap<Observation, u64>,
     not_run: Vec<Reason>,
+    kinship: Kinship,
+    /// The first case of each kind of failure, and its place among the listed failures.
+    firsts: Vec<(Case, usize)>,
+    shrunk: Vec<Shrunk>,
 }
 
 impl Counts {
@@ -78,7 +83,18 @@ impl<'a> Ledger<'a> {
             ..Report::default()
         };
         let (pairs, observations) = (BTreeMap::new(), BTreeMap::new());
-        Ledger { job, report, required: Vec::new(), digests: Vec::new(), pairs, observations, not_run: Vec::new() }
+        Ledger {
+            job,
+            report,
+            required: Vec::new(),
+            digests: Vec::new(),
+            pairs,
+            observations,
+            not_run: Vec::new(),
+            kinship: Kinship::default(),
+            firsts: Vec::new(),
+            shrunk: Vec::new(),
+        }
     }
 
     pub fn started(&mut self, Start { backend, facts }: &Start) {
@@ -126,6 +142,7 @@ impl<'a> Ledger<'a> {
         match outcome.standing {
             Standing::Passed => {
                 totals.passed += 1;
+                self.kinship.pass(case);
                 totals.host_checked += u64::from(outcome.is_host_checked);
             }
             Standing::Skipped(reason) => {
@@ -138,13 +155,28 @@ impl<'a> Ledger<'a> {
             }
             Standing::Failed(failure) => {
                 totals.failed += 1;
-                if self.report.failures.len() < LISTED_FAILURES {
-                    let gpu = case.seats().get(failure.lane as usize).map_or(0, |seat| seat.gpu.0);
-                    let replay = replay::command(self.job, self.report.backend, case);
-                    self.report.failures.push(Failure { case: id.clone(), gpu, replay, ..*failure });
+                let gpu = case.seats().get(failure.lane as usize).map_or(0, |seat| seat.gpu.0);
+                let (failure, listed) = (Failure { case: id.clone(), gpu, ..*failure }, self.report.failures.len());
+                let is_first = self.kinship.fail(case, &failure, outcome.failed.count_ones(), &self.report.host);
+                self.firsts.extend(is_first.then(|| (case.clone(), listed)));
+                if is_first || listed < LISTED_FAILURES {
+                    self.report
+                        .failures
+                        .push(Failure { replay: replay::command(self.job, self.report.backend, case), ..failure });
                 }
             }
         }
+    }
+
+    /// The first failure of each kind, with its case.
+    pub fn firsts(&self) -> Vec<(Case, Failure)> {
+        self.firsts.iter().map(|(case, place)| (case.clone(), self.report.failures[*place].clone())).collect()
+    }
+
+    /// Notes what came of shrinking the next of [`Ledger::firsts`].
+    pub fn shrunk(&mut self, shrunk: Shrunk, smallest: Option<&Case>) {
+        let replay = smallest.map(|case| replay::command(self.job, self.report.backend, case));
+        self.shrunk.push(Shrunk { smallest: smallest.map(Case::to_string), replay, ..shrunk });
     }
 
     fn record_gpus(&mut self, case: &Case, outcome: &Outcome) {
@@ -194,7 +226,11 @@ impl<'a> Ledger<'a> {
             Err(Stopped::Unusable(problem)) => self.problem(problem),
             Err(Stopped::Interrupted) => self.report.interrupted = true,
         }
-        let Ledger { mut report, required, digests, pairs, observations, not_run, .. } = self;
+        let Ledger { mut report, required, digests, pairs, observations, not_run, kinship, shrunk, .. } = self;
+        report.failure_kinds = kinship.kinds(report.gpus.iter().filter(|gpu| gpu.lanes > 0).count());
+        for (kind, shrunk) in report.failure_kinds.iter_mut().zip(shrunk) {
+            kind.shrunk = Some(shrunk).filter(|shrunk| shrunk.reruns > 0);
+        }
         let untested = |Reason { reason, cases, .. }| format!("{} did not run: {reason}", counted(cases, "case"));
         report.problems.extend(not_run.into_iter().map(untested));
         let idle = |gpu: &&GpuResult| gpu.counts.passed + gpu.counts.failed + gpu.counts.not_run == 0;

@@ -2,12 +2,13 @@
 
 #[cfg(feature = "cli")]
 pub mod junit;
+mod kinship;
 mod ledger;
 mod model;
 mod replay;
 mod terminal;
 
 pub use ledger::Ledger;
-pub use model::{Counts, GpuResult, Group, Observed, Pair, Reason, Report, Totals, Verdict};
+pub use model::{Counts, FailureKind, GpuResult, Group, Observed, Pair, Reason, Report, Shrunk, Totals, Verdict};
 #[cfg(feature = "cli")]
 pub use terminal::SIMULATOR_NOTICE;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::machine::Host;
 use crate::matrix::Level;
 use crate::run::Backend;
-use crate::verify::Failure;
+use crate::verify::{Cause, Failure};
 
 /// The version of the JSON form.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -68,8 +68,50 @@ pub struct Report {
     pub skips: Vec<Reason>,
     /// What the driver happened to do where no document binds it.
     pub observations: Vec<Observed>,
-    /// The first failures. `totals.failed` counts them all.
+    /// The first failures, and the first of each kind. `totals.failed` counts them all.
     pub failures: Vec<Failure>,
+    /// All failures, sorted by their cause and step.
+    pub failure_kinds: Vec<FailureKind>,
+}
+
+/// The failures with one cause in one kind of step.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FailureKind {
+    /// Their cause.
+    pub cause: Cause,
+    /// Their step.
+    pub step: String,
+    /// How many there are.
+    pub count: u64,
+    /// The ID of the first, which is among the report's `failures`.
+    pub first: String,
+    /// What they all have and most passing cases lack, the rarest first.
+    pub shared: Vec<String>,
+    /// What is known to cause such failures.
+    pub hints: Vec<String>,
+    /// What running the first again showed, if there was time.
+    pub shrunk: Option<Shrunk>,
+    /// The standalone program that was written for them.
+    pub reproducer: Option<String>,
+}
+
+/// What came of running a failed case again, and smaller ones like it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Shrunk {
+    /// How often it was run again.
+    pub reruns: u32,
+    /// How many of those runs failed. Fewer than all means that it is intermittent.
+    pub failed_again: u32,
+    /// The ID of the smallest case that failed.
+    pub smallest: Option<String>,
+    /// A whole command line that runs that case.
+    pub replay: Option<String>,
+    /// Whether every simpler case was tried before the time ran out.
+    pub is_minimal: bool,
+    /// Changes, each of which makes the smallest case pass.
+    pub passes_with: Vec<String>,
 }
 
 /// How many cases ended in each way.

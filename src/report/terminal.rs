@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use bytesize::ByteSize;
 
-use super::{Counts, Report, Verdict};
+use super::{Counts, FailureKind, Report, Shrunk, Verdict};
 use crate::run::Backend;
 use crate::text::{counted, grouped, join};
 use crate::verify::Failure;
@@ -13,8 +13,8 @@ use crate::verify::Failure;
 /// Said first and last whenever the simulator is used.
 pub const SIMULATOR_NOTICE: &str = "SIMULATOR: no real GPU is tested, so this says nothing about hardware or drivers.";
 
-/// The most failures that are printed in full.
-const SHOWN_FAILURES: usize = 5;
+/// The most kinds of failure that are printed in full.
+const SHOWN_KINDS: usize = 5;
 
 impl Display for Counts {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -24,9 +24,23 @@ impl Display for Counts {
     }
 }
 
+impl Shrunk {
+    fn lines(&self) -> Vec<String> {
+        let steadiness = if self.failed_again == self.reruns { "steady" } else { "intermittent" };
+        let mut lines =
+            vec![format!("{steadiness}: failed {} of {}", self.failed_again, counted(self.reruns.into(), "rerun"))];
+        let limit = if self.is_minimal { "" } else { " found in the time" };
+        lines.extend(self.smallest.iter().map(|case| format!("smallest failing case{limit}: {case}")));
+        lines.extend(
+            (!self.passes_with.is_empty()).then(|| format!("it passes with any of: {}", self.passes_with.join("; "))),
+        );
+        lines
+    }
+}
+
 impl Report {
     /// One of the report's failures, as it is printed.
-    pub(crate) fn describe(&self, failure: &Failure) -> String {
+    fn describe(&self, failure: &Failure) -> String {
         let Failure { case, lane, gpu, step, diagnosis, .. } = failure;
         let pci = self.gpus.iter().find(|known| known.ordinal == *gpu).map_or("unknown", |known| &known.pci);
         let step = failure.pair.map_or(step.clone(), |[from, to]| format!("{step}, from GPU {from} to GPU {to}"));
@@ -36,13 +50,28 @@ impl Report {
         lines.join("\n  ")
     }
 
+    /// The first failure of a kind, and what is known of the kind.
+    pub(crate) fn describe_kind(&self, kind: &FailureKind) -> String {
+        let first = self.failures.iter().find(|failure| failure.case == kind.first);
+        let mut lines: Vec<String> = first.map(|failure| self.describe(failure)).into_iter().collect();
+        lines.extend((kind.count > 1).then(|| match kind.shared.is_empty() {
+            true => format!("{} failed like this", counted(kind.count, "case")),
+            false => format!("all {} that failed like this: {}", grouped(kind.count), kind.shared.join(", ")),
+        }));
+        lines.extend(kind.shrunk.iter().flat_map(Shrunk::lines));
+        lines.extend(kind.hints.iter().map(|hint| format!("hint: {hint}")));
+        lines.extend(kind.reproducer.iter().map(|path| format!("reproducer: {path}")));
+        lines.join("\n  ")
+    }
+
     fn write_failures(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for failure in self.failures.iter().take(SHOWN_FAILURES) {
-            writeln!(f, "{}\n", self.describe(failure))?;
-        }
-        match self.totals.failed.saturating_sub(SHOWN_FAILURES as u64) {
-            0 => Ok(()),
-            more => writeln!(f, "... and {} more; --json lists up to {}\n", grouped(more), self.failures.len()),
+        let (shown, others) = self.failure_kinds.split_at(SHOWN_KINDS.min(self.failure_kinds.len()));
+        shown.iter().try_for_each(|kind| writeln!(f, "{}\n", self.describe_kind(kind)))?;
+        let brief = |kind: &FailureKind| format!("{} {} in {}", grouped(kind.count), kind.cause, kind.step);
+        if others.is_empty() {
+            Ok(())
+        } else {
+            writeln!(f, "Other failures, which --json describes: {}\n", join(others.iter().map(brief), "; "))
         }
     }
 

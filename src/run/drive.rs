@@ -1,11 +1,12 @@
 //! The course of a job, from starting the driver to the finished report.
 
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 
 use super::select::{Cases, Globs, NOTHING_SELECTED, missing_gpus};
+use super::shrink::Shrinker;
 use super::{Executor, Job, JobError, Listed, Selection, Setup, Start, Stopped};
 use crate::case::{Case, Legality, Seat};
 use crate::gpu::Standing;
@@ -73,7 +74,11 @@ pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Re
     let outcome = job.prepare(&setup, executor, |start| ledger.started(start))?.and_then(|(start, selection)| {
         hooks.on_start.inspect(|on_start| on_start(&start, &selection));
         ledger.require(&selection.gpus);
-        run_all(job, &setup, &start.facts, selection.cases(), executor, &mut ledger, hooks)
+        let is_complete = run_all(job, &setup, &start.facts, selection.cases(), executor, &mut ledger, hooks)?;
+        // Shrinking is in the same position as the user who replays a case: nothing is set aside.
+        let setup = &Setup { skips_known_defects: false, ..setup.clone() };
+        let shrinker = Shrinker { executor, setup, facts: &start.facts, timeout: job.timeout, attempt: 0 };
+        shrink_all(shrinker, job.shrink, &mut ledger).map(|()| is_complete)
     });
     if job.inject.is_some() && outcome.is_ok() && ledger.totals().failed == 0 {
         ledger.problem(match executor.strikes() {
@@ -85,6 +90,17 @@ pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Re
         ledger.problem(format!("the driver failed while its contexts were being closed: {problem}"));
     }
     Ok(ledger.close(outcome, began.elapsed()))
+}
+
+/// Shrinks the first failure of each kind. Each gets an equal share of the time that is left.
+fn shrink_all(mut shrinker: Shrinker, budget: Duration, ledger: &mut Ledger) -> Result<(), Stopped> {
+    let (began, firsts) = (Instant::now(), ledger.firsts());
+    for (done, (case, failure)) in firsts.iter().enumerate() {
+        let share = budget.saturating_sub(began.elapsed()) / (firsts.len() - done) as u32;
+        let (shrunk, smallest) = shrinker.shrink(case, failure, share)?;
+        ledger.shrunk(shrunk, smallest.as_ref());
+    }
+    Ok(())
 }
 
 /// Says whether every selected case was reached.

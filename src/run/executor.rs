@@ -80,6 +80,9 @@ pub trait Executor {
     /// A case that is run again needs another `attempt`, so that it carries other data.
     fn run(&mut self, cases: &[Listed], attempt: u64, sink: &mut dyn FnMut(usize, Outcome)) -> Result<(), Stopped>;
 
+    /// Lets GPUs that were given up on be tried again.
+    fn forgive(&mut self) {}
+
     /// Closes all contexts. An error says how the driver failed in that.
     fn finish(&mut self) -> Result<(), String>;
 

@@ -76,6 +76,7 @@ pub struct Job {
     pub(crate) max_host_memory: Option<u64>,
     pub(crate) window: u32,
     pub(crate) timeout: Duration,
+    pub(crate) shrink: Duration,
     pub(crate) fail_fast: bool,
 }
 
@@ -101,6 +102,7 @@ impl Default for Job {
             max_host_memory: None,
             window: 128,
             timeout: Duration::from_secs(30),
+            shrink: Duration::ZERO,
             fail_fast: false,
         }
     }
@@ -157,6 +159,11 @@ impl Job {
     /// Allows managed memory, which can hang a virtualised GPU.
     pub fn managed(self, managed: bool) -> Job {
         Job { managed, ..self }
+    }
+
+    /// Spends up to this long on running failures again and making them smaller. By default it spends none.
+    pub fn shrink(self, shrink: Duration) -> Job {
+        Job { shrink, ..self }
     }
 
     /// Runs the job in this process, on threads of its own. The calling thread's context is left alone.

@@ -9,6 +9,7 @@ pub mod process;
 mod select;
 mod session;
 mod setup;
+mod shrink;
 
 #[cfg(feature = "cli")]
 pub use drive::obstacle;

@@ -77,7 +77,7 @@ impl Selection {
             if let Some(names) = &globs.cells {
                 cells.retain(|cell| names.is_match(&cell.name));
                 // A cell names its GPUs, so choosing cells chooses GPUs.
-                gpus.retain(|_| !job.devices.is_empty());
+                gpus.clear();
             }
             return Ok(Selection { gpus, source: Source::Matrix(cells, globs.cases) });
         }

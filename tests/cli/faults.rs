@@ -48,6 +48,22 @@ fn a_copy_dropped_on_one_lane_leaves_the_other_passing(
     assert_eq!([bad, 1 - bad].map(|gpu| counts(&report["gpus"][gpu])), [[0, 1, 0], [1, 0, 0]]);
 }
 
+/// These formats are checked against a twin array, which a fault must not be able to damage alike.
+#[rstest]
+fn a_fault_in_every_upload_cannot_fool_a_twin(
+    #[values("bc1", "unorm8x4")] format: &str,
+    #[values("swap-rows:leg=to-array", "shift-bytes:leg=to-array", "cancelling-swap")] fault: &str,
+) {
+    sim(&format!("run --case path=device-array,format={format},extent=16x16 --inject {fault}")).exits(1);
+}
+
+#[test]
+fn a_fault_that_strikes_unnoticed_is_no_pass() {
+    // Waiting for a copy out of turn does no harm where nothing is queued before it.
+    let arguments = "run --json - --case path=pinned-array,extent=8x8,submit=stream --inject ignore-order";
+    could_not_test(sim(arguments), &["no check noticed"]);
+}
+
 #[test]
 fn swapped_rows_fail_although_the_sums_agree() {
     let report = sim(&format!("run --json - {TWO_LANES} --inject swap-rows")).exits(1).json();
@@ -77,7 +93,7 @@ fn fail_fast_stops_early_and_says_so() {
 
 #[test]
 fn a_failure_needs_no_second_run_to_understand() {
-    let outcome = sim(&format!("run {TWO_LANES} --inject drop-copy:gpu=1")).exits(1);
+    let outcome = sim(&format!("run {TWO_LANES} --inject drop-copy:gpu=1 --shrink 0s")).exits(1);
     let start = outcome.stdout.find("FAIL").unwrap();
     let failure = outcome.stdout[start..].split("\n\n").next().unwrap();
     // Inline, so that it goes with the test into an archive.
@@ -87,7 +103,7 @@ fn a_failure_needs_no_second_run_to_understand() {
       sums   before 0x61ece698aaab2236, cleared 0, after 0
       wrong  3,700 of 3,700 elements; first at (0, 0, 0): expected 0xf8efa700, found 0x00000000
       lane 0 passed
-      replay: copycheck run --case path=device-array-device,shape=2d,format=f32x1,extent=100x37,api=2d,submit=sync,lanes=2,gpus=0+1 --backend sim --sim-gpus 2 --seed 1 --inject drop-copy:gpu=1
+      replay: copycheck run --case path=device-array-device,shape=2d,format=f32x1,extent=100x37,api=2d,submit=sync,lanes=2,gpus=0+1 --backend sim --sim-gpus 2 --seed 1 --inject drop-copy:gpu=1 --shrink 0s
     ");
 }
 

@@ -11,3 +11,5 @@ mod listing;
 mod reports;
 mod rig;
 mod selection;
+mod shrinking;
+mod supervision;

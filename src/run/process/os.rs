@@ -76,8 +76,12 @@ extern "C" fn mark_crash(signal: libc::c_int) {
     if let (Some(board), Some(post)) = (BOARD.get(), Post::own()) {
         (**board).as_ref()[post].crashed.store(1, Relaxed);
     }
-    // SAFETY: the handler has been reset, so the signal now ends the process as it would have.
-    unsafe { libc::raise(signal) };
+    // The handler stays until the mark is made, or a second crashing lane could end the process first.
+    // SAFETY: both calls are safe in a handler, and the signal now ends the process as it would have.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
 }
 
 /// Makes a thread that receives a fatal signal say so on its post.
@@ -88,7 +92,7 @@ pub fn mark_crashes(board: Board) {
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = mark_crash as extern "C" fn(libc::c_int) as usize;
-            action.sa_flags = libc::SA_RESETHAND | libc::SA_ONSTACK;
+            action.sa_flags = libc::SA_ONSTACK;
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
     }

@@ -193,6 +193,11 @@ impl Executor for Supervisor {
         if self.patience.interrupt.load(Relaxed) { Err(Stopped::Interrupted) } else { Ok(()) }
     }
 
+    fn forgive(&mut self) {
+        self.incidents.clear();
+        self.absent.clear();
+    }
+
     fn finish(&mut self) -> Result<(), String> {
         let Some(worker) = &mut self.worker else { return Ok(()) };
         worker.ask(Request::Finish);

@@ -1,0 +1,79 @@
+//! Many failures become a few kinds, and each kind a smallest case.
+
+use serde_json::Value;
+
+use crate::common::{Outcome, copycheck};
+use crate::rig::{TWO_LANES, sim};
+
+fn largest_kind(report: &Value) -> &Value {
+    report["failure_kinds"].as_array().unwrap().iter().max_by_key(|kind| kind["count"].as_u64()).unwrap()
+}
+
+#[test]
+fn failures_are_grouped_by_what_they_share_and_every_one_is_counted() {
+    let report = sim("run --json - --cell */small/pairs --inject pool-offset --shrink 0s").exits(1).json();
+    let shared = largest_kind(&report)["shared"].to_string();
+    assert!(
+        shared.contains("source in pool memory") && shared.contains("above 0") && !shared.contains("lanes"),
+        "{shared}"
+    );
+    let counted: u64 =
+        report["failure_kinds"].as_array().unwrap().iter().map(|kind| kind["count"].as_u64().unwrap()).sum();
+    assert_eq!(report["totals"]["failed"], counted);
+}
+
+#[test]
+fn a_steady_failure_shrinks_to_what_the_fault_needs_and_that_case_replays() {
+    let case =
+        "path=pool-array-pinned,format=f32x4,extent=40x30x9,region=20x10x3,at=3x5x2,submit=graph,rounds=2,lanes=2";
+    let report =
+        sim(&format!("run --json - --case {case} --inject pool-offset --shrink 5m")).exits(1).says("steady").json();
+    let shrunk = &largest_kind(&report)["shrunk"];
+    assert_eq!(
+        shrunk["smallest"],
+        "path=pool-device,format=u8x1,extent=1x1x2-1x1x1,at=0x0x1-0x0x0,api=3d,submit=sync,lanes=1,gpus=0"
+    );
+    assert_eq!(shrunk["passes_with"], serde_json::json!(["no offset", "device memory for pool"]));
+    Outcome::of(&mut copycheck(shrunk["replay"].as_str().unwrap().trim_start_matches("copycheck"))).exits(1);
+}
+
+#[test]
+fn shrinking_keeps_the_gpu_or_the_pair_at_fault() {
+    for (case, fault, kept) in [
+        ("extent=9x9,lanes=2", "flip-bit:gpu=1", "lanes=1,gpus=1"),
+        (
+            "path=device-device-device,api=3d-peer,lanes=2,peer=all,side=near-far-near",
+            "peer-zeros:from=1:to=0",
+            "lanes=1",
+        ),
+    ] {
+        let report = sim(&format!("run --json - --case {case} --inject {fault} --shrink 5m")).exits(1).json();
+        let smallest = largest_kind(&report)["shrunk"]["smallest"].as_str().unwrap();
+        assert!(smallest.contains(kept) && smallest.contains("extent=1,"), "{smallest}");
+    }
+}
+
+#[test]
+fn a_failure_that_never_comes_back_is_intermittent_and_still_fails() {
+    let outcome = sim(&format!("run --json - {TWO_LANES} --inject flip-bit:times=1 --shrink 5m"));
+    let report = outcome.exits(1).says("intermittent: failed 0 of 5 reruns").json();
+    assert_eq!(report["failures"][0]["wrong"]["count"], 1);
+    assert!(largest_kind(&report)["shrunk"]["smallest"].is_null());
+}
+
+#[test]
+fn with_no_time_nothing_is_run_again() {
+    sim(&format!("run {TWO_LANES} --inject flip-bit --shrink 0s")).exits(1).never_says("rerun");
+}
+
+#[test]
+fn one_bad_link_fails_only_its_own_pair() {
+    let outcome = Outcome::of(&mut copycheck(
+        "run --json - --backend sim --cell *peer* --inject peer-zeros:from=1:to=2 --shrink 0s",
+    ));
+    let report = outcome.exits(1).says("from GPU 1 to GPU 2").json();
+    for pair in report["pairs"].as_array().unwrap() {
+        let is_bad = pair["from"] == 1 && pair["to"] == 2 && pair["access"] != "host";
+        assert_eq!(pair["failed"] != 0, is_bad, "{pair}");
+    }
+}
