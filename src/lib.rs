@@ -15,6 +15,8 @@
 compile_error!("copycheck supports 64-bit little-endian Linux only");
 
 mod case;
+#[cfg(feature = "cli")]
+mod export;
 mod gpu;
 mod machine;
 mod matrix;

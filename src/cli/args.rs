@@ -34,6 +34,8 @@ pub enum Command {
     List(ListArgs),
     /// Show the GPUs, their limits and peer access, the driver and the host
     Devices(DevicesArgs),
+    /// Write a case as a standalone C program, without running it
+    Export(super::export::ExportArgs),
     #[command(name = WORKER_COMMAND, hide = true)]
     Worker { board: i32 },
 }
@@ -53,7 +55,7 @@ fn size(text: &str) -> Result<u64, String> {
     text.trim().parse::<ByteSize>().map(|size| size.0).map_err(|_| "write a size like 512MiB or 4GB".to_owned())
 }
 
-fn number<T: std::str::FromStr<Err = std::num::ParseIntError>>(text: &str) -> Result<T, String> {
+pub fn number<T: std::str::FromStr<Err = std::num::ParseIntError>>(text: &str) -> Result<T, String> {
     text.trim().parse().map_err(|error| format!("{error}"))
 }
 

@@ -4,6 +4,7 @@ mod args;
 mod devices;
 mod entry;
 mod exit;
+mod export;
 mod list;
 mod output;
 mod progress;

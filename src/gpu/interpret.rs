@@ -17,7 +17,7 @@ use crate::plan::{self, Allocation, Check, Given, Plan, Queue, Refusal, Slot, St
 use crate::verify::{Cause, Expectation, Failure};
 
 /// How many peers every system must allow a GPU.
-const MOST_PEERS: usize = 8;
+pub const MOST_PEERS: usize = 8;
 
 /// Why a plan ended early.
 #[derive(Clone, Copy, Debug)]

@@ -17,7 +17,7 @@ use crate::verify::Expectation;
 /// The items that a block takes at a time; see `walk` in `kernels/common.cuh`.
 const TILE: u64 = 4 * THREADS as u64;
 /// Enough blocks for each multiprocessor that the last few to finish do not matter.
-const BLOCKS_PER_MULTIPROCESSOR: u64 = 48;
+pub const BLOCKS_PER_MULTIPROCESSOR: u64 = 48;
 
 /// The kernels, loaded in one context.
 pub struct Kernels {
@@ -166,7 +166,7 @@ impl Launch {
     }
 
     /// How many blocks would each have one tile to do. Any number gives the same result.
-    fn tiles(&self) -> u64 {
+    pub fn tiles(&self) -> u64 {
         match self {
             Launch::Linear(_, args) => {
                 let rows = args.height * args.depth;

@@ -4,7 +4,7 @@ mod evidence;
 mod interpret;
 mod judge;
 mod lane;
-mod launch;
+pub mod launch;
 pub mod measure;
 mod meeting;
 mod memory;
@@ -12,6 +12,8 @@ mod resource;
 mod station;
 mod watch;
 
+#[cfg(feature = "cli")]
+pub use interpret::MOST_PEERS;
 pub use judge::{LaneResult, Observation, Standing};
 pub use lane::{ArenaSizes, Breakdown, Context, Lane, Task};
 pub use meeting::Meeting;

@@ -17,7 +17,7 @@ use crate::text::digest;
 /// Besides the first case of each window, the host checks one case in this many.
 const HOST_SAMPLE: u64 = 16;
 /// The largest memory that the host checks as a sample.
-const HOST_SAMPLE_BYTES: u64 = 1 << 20;
+pub const HOST_SAMPLE_BYTES: u64 = 1 << 20;
 
 /// Cases that lanes queue together.
 pub struct Window {

@@ -5,6 +5,7 @@ mod bad_input;
 mod bad_machines;
 #[path = "../common/mod.rs"]
 mod common;
+mod export;
 mod faults;
 mod files;
 mod listing;

@@ -3,6 +3,8 @@
 //! `STANDIN_MACHINE` describes the machine, as [`Machine`] parses it, and `STANDIN_FAULT` names a fault for it to have.
 #![allow(unsafe_code, non_snake_case)]
 
+mod trace;
+
 use std::ffi::{CString, c_char, c_void};
 use std::sync::{Arc, LazyLock};
 
@@ -40,12 +42,24 @@ macro_rules! export {
     ($($name:ident $symbol:ident($($arg:ident: $type:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $symbol($($arg: $type),*) -> Status {
+            let call = Call::$name { $($arg),* };
             // SAFETY: whoever calls the C function makes the promises that `cuda.h` asks for.
-            unsafe { DRIVER.call(Call::$name { $($arg),* }) }
+            unsafe {
+                let status = DRIVER.call(call);
+                trace::record(call);
+                status
+            }
         }
     )*};
 }
 copycheck::driver_calls!(export);
+
+/// What the `cuda.h` of CUDA 13 means by `cuCtxCreate`. Reproducers call it, with no parameters.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuCtxCreate_v4(out: *mut Handle, parameters: *const c_void, flags: u32, device: i32) -> Status {
+    // SAFETY: the caller's promises are those of the older call.
+    if parameters.is_null() { unsafe { cuCtxCreate_v2(out, flags, device) } } else { Status::NOT_SUPPORTED }
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuGetErrorName(status: Status, out: *mut *const c_char) -> Status {
