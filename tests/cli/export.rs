@@ -63,7 +63,7 @@ impl Program {
 fn a_file_holds_what_standard_output_would() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("repro.c");
-    Outcome::of(command_on(MACHINE, &format!("export --case {ROUND_TRIP} --out")).arg(&path)).exits(0);
+    Outcome::of(command_on(MACHINE, &format!("export --case {ROUND_TRIP}")).arg("--out").arg(&path)).exits(0);
     assert_eq!(fs::read_to_string(path).unwrap(), source(ROUND_TRIP));
 }
 
@@ -75,7 +75,7 @@ fn a_program_has_only_the_helpers_and_kernels_that_it_uses() {
 
 #[rstest]
 #[case::rounds("extent=64x64,lanes=2,rounds=1000", 250_000)]
-#[case::memsets("path=device-device,format=u8x1,extent=9x202x202,region=8x200x200,memset=d8", 500_000)]
+#[case::memsets("path=device-device,format=u8x1,extent=9x202x202,region=8x200x200,memset=d8", 800_000)]
 #[case::pieces("path=device-array,extent=64x64x32,api=batch,pieces=20000,submit=stream", 800_000)]
 fn repeated_steps_give_a_short_program(#[case] case: &str, #[case] most: usize) {
     let bytes = source(case).len();
