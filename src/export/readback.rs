@@ -50,7 +50,11 @@ pub fn append(plan: &mut Plan, case: &Case) -> bool {
     if destinations.is_empty() || bytes > ROOM / u64::from(case.lanes) {
         return false;
     }
-    for (end, expected) in destinations {
+    for (end, mut expected) in destinations {
+        if end.kind == Kind::Array {
+            // The layout's size is rounded up, and the array has no such bytes to download.
+            expected.layout.size = end.layout.extent.count() * end.layout.element;
+        }
         let out = Slot(plan.slots.len());
         plan.slots.push(Given::Empty("readback"));
         let (api, layout) = match end.kind {
