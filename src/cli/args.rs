@@ -29,7 +29,7 @@ pub struct Cli {
 pub enum Command {
     /// Run the matrix, a part of it, or named cases
     #[command(after_help = EXIT_STATUS)]
-    Run(RunArgs),
+    Run(Box<RunArgs>),
     /// Print the selected case IDs, one a line
     List(ListArgs),
     /// Show the GPUs, their limits and peer access, the driver and the host
@@ -146,6 +146,9 @@ pub struct RunArgs {
     /// Write the report as JUnit XML; - is standard output
     #[arg(long, value_name = "FILE", help_heading = "Reports")]
     pub junit: Option<PathBuf>,
+    /// Write a standalone C program for each kind of failure, and for each case named, into this folder
+    #[arg(long, env = "COPYCHECK_REPRO", value_name = "DIR", help_heading = "Reports")]
+    pub repro: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

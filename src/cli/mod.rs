@@ -8,6 +8,7 @@ mod export;
 mod list;
 mod output;
 mod progress;
+mod repro;
 mod run;
 
 pub use entry::main;

@@ -77,3 +77,30 @@ fn one_bad_link_fails_only_its_own_pair() {
         assert_eq!(pair["failed"] != 0, is_bad, "{pair}");
     }
 }
+
+#[test]
+fn each_kind_of_failure_gets_a_reproducer_for_its_smallest_case() {
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = format!(
+        "run --json - --cell */small/pairs --inject pool-offset --shrink 5m --repro {}/new",
+        folder.path().display()
+    );
+    let report = sim(&arguments).exits(1).says("reproducer: ").json();
+    let kinds = report["failure_kinds"].as_array().unwrap();
+    assert_eq!(std::fs::read_dir(folder.path().join("new")).unwrap().count(), kinds.len());
+    for kind in kinds {
+        let program = std::fs::read_to_string(kind["reproducer"].as_str().unwrap()).unwrap();
+        assert!(program.contains(kind["shrunk"]["smallest"].as_str().unwrap()) && program.contains("cuMemAllocAsync"));
+    }
+}
+
+#[test]
+fn a_named_case_is_exported_although_it_passes_and_a_bad_folder_is_refused_first() {
+    let folder = tempfile::tempdir().unwrap();
+    sim(&format!("run {TWO_LANES} --repro {}", folder.path().display())).exits(0).says("reproducer: ");
+    let program = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
+    sim(&format!("run {TWO_LANES} --repro {}", program.display()))
+        .exits(2)
+        .says("cannot make the folder")
+        .never_says("passed");
+}
