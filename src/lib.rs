@@ -41,4 +41,4 @@ pub use matrix::Level;
 pub use own::{Buffer, CheckError, Pattern};
 pub use report::{Counts, FailureKind, GpuResult, Group, Observed, Pair, Reason, Report, Shrunk, Totals, Verdict};
 pub use run::{Backend, Job, JobError};
-pub use verify::{Cause, Failure, Stray, Sums, Wrong};
+pub use verify::{Cause, Damage, Excerpt, Failure, Stray, Sums, Wrong};

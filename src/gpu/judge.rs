@@ -1,18 +1,26 @@
 //! Reads the verdicts of a run's checks. No kernel is trusted to say that it ran.
 
+use std::cell::RefCell;
+
 use serde::{Deserialize, Serialize};
 
 use super::Lane;
 use super::interpret::{Halt, Run};
-use crate::case::Case;
+use crate::case::{Case, Seat};
 use crate::driver::Status;
 use crate::driver::kernel::Tally;
 use crate::machine::explain;
 use crate::plan::{Check, Stage, Step, Sum, Target};
-use crate::text::grouped;
-use crate::verify::{Cause, Failure, Scene, Sums, examine, first_offset};
+use crate::text::{counted, grouped};
+use crate::verify::{Cause, Contents, Failure, Provenance, Scene, Sums, examine, first_offset};
 
 const TOO_LATE: &str = "no delay could hold a stream back, so ordering was not tested; unset CUDA_LAUNCH_BLOCKING";
+
+/// A record of the patterns that were drawn lately.
+pub trait Lineage {
+    /// Whose pattern has this counter, as the lane at `seat` sees it while it runs `case`.
+    fn trace(&self, counter: u64, case: &Case, seat: Seat) -> Option<Provenance>;
+}
 
 /// A check whose verdict has not been read.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +66,8 @@ pub struct Findings {
     pub pending: Vec<(usize, Pending)>,
     /// The first failure.
     pub failure: Option<Failure>,
+    /// The step of the check that gave that failure, until the check at the end of its path has been read.
+    failed_leg: Option<usize>,
     pub was_too_late: bool,
     /// The sums of each pattern that is under way, by its key.
     sums: Vec<(u64, Sums)>,
@@ -163,17 +173,24 @@ impl Run<'_> {
 impl Lane {
     /// Reads the verdicts of all of a run's queued checks. The lane must have waited for them.
     pub(super) fn judge(&mut self, run: &mut Run) {
-        for (step, pending) in std::mem::take(&mut run.findings.pending) {
-            let (stage, step) = &run.plan.steps[step];
+        for (index, pending) in std::mem::take(&mut run.findings.pending) {
+            let (stage, step) = &run.plan.steps[index];
             self.post().set_stage(*stage);
             let (tally, token) = match pending {
                 Pending::Device { station, slot, token } => (self.stations[station].tally(slot), token),
                 Pending::Host(tally) => (tally, 0),
             };
-            let failure = proof_of_work(step, &tally, token).or_else(|| match *step {
-                Step::Check(ref check) => self.judge_check(run, check, &tally),
-                Step::Twins { texels, must_match, .. } => judge_twins(&tally, texels.0, must_match),
-                _ => None,
+            let failure = proof_of_work(step, &tally, token).or_else(|| {
+                let mut failure = match *step {
+                    Step::Check(ref check) => self.judge_check(run, index, check, &tally),
+                    Step::Twins { texels, must_match, .. } => judge_twins(&tally, texels.0, must_match),
+                    _ => None,
+                }?;
+                if run.findings.failure.is_none() {
+                    failure.notes.extend(run.alibi(index));
+                    run.findings.failed_leg = matches!(stage, Stage::Leg(..)).then_some(index);
+                }
+                Some(failure)
             });
             if let Some(failure) = failure {
                 run.fail(*stage, failure);
@@ -181,16 +198,64 @@ impl Lane {
         }
     }
 
-    fn judge_check(&mut self, run: &mut Run, check: &Check, tally: &Tally) -> Option<Failure> {
+    /// Diagnoses the failed check at `index` of a plan, whose box held `prior` before.
+    fn diagnose(&mut self, run: &Run, index: usize, check: &Check, prior: Contents, tally: &Tally) -> Failure {
+        let (lineage, seat, mut budget) = (self.lineage.clone(), self.context().seat, self.budget);
+        let prior_sum = run.findings.sums.iter().find_map(|(key, sums)| match prior {
+            Contents::Painted(paint) if paint.key == *key => sums.before,
+            _ => None,
+        });
+        let lane = RefCell::new(self);
+        let scene = Scene {
+            act: run.act(index),
+            expected: &check.expected,
+            prior,
+            prior_sum,
+            source: run.source(index, check),
+            tally,
+            trace: &|counter| lineage.as_ref()?.trace(counter, run.case?, seat),
+            read: &|window| lane.borrow_mut().read_evidence(run, check, window),
+        };
+        let failure = examine(&scene, &mut budget);
+        lane.into_inner().budget = budget;
+        failure
+    }
+
+    /// Adds what the check at the end of the path shows to the failure of an earlier leg.
+    fn follow_up(&mut self, run: &mut Run, index: usize, check: &Check, tally: &Tally) {
+        let Some(failed) = run.findings.failed_leg else { return };
+        let (first, last) = (&run.plan.steps[failed], run.plan.steps[index].0);
+        let is_other_trip = matches!(&first.1, Step::Check(first) if first.expected.paint != check.expected.paint);
+        if check.sum != Some(Sum::After) || !matches!(last, Stage::Leg(..)) || last == first.0 || is_other_trip {
+            return;
+        }
+        run.findings.failed_leg = None;
+        // Twins give no bytes, so those that came out of the array are all there is to go on.
+        let is_twins = matches!(first.1, Step::Twins { .. });
+        let later = (is_twins && tally.wrong > 0).then(|| self.diagnose(run, index, check, Contents::Unknown, tally));
+        let Some(failure) = &mut run.findings.failure else { return };
+        if let Some(Failure { cause, diagnosis, wrong, damage, excerpt, notes, .. }) = later {
+            failure.diagnosis += &format!("; at the end of the path, {diagnosis}");
+            (failure.cause, failure.wrong, failure.damage, failure.excerpt) = (cause, wrong, damage, excerpt);
+            failure.notes.extend(notes);
+        } else if failure.cause != Cause::OutsideBox {
+            failure.notes.push(match tally.wrong {
+                0 => "the data is right at the end of the path: a later mistake cancels this one, or this read is at fault"
+                    .to_owned(),
+                wrong => format!("the end of the path has {}", counted(wrong, "wrong element")),
+            });
+        }
+    }
+
+    fn judge_check(&mut self, run: &mut Run, index: usize, check: &Check, tally: &Tally) -> Option<Failure> {
         let findings = &mut run.findings;
         let is_sum_right = check.sum.is_none_or(|kind| findings.note_sum(kind, check.expected.paint.key, tally.sum));
         if findings.failure.is_some() {
+            self.follow_up(run, index, check, tally);
             return None;
         }
         if tally.wrong > 0 || tally.stray > 0 {
-            let (expected, prior) = (&check.expected, check.prior);
-            let read = &mut |window: &_| self.read_evidence(run, check, window);
-            return Some(examine(&mut Scene { expected, prior, tally, read }));
+            return Some(self.diagnose(run, index, check, check.prior, tally));
         }
         if !is_sum_right {
             return Some(Failure::new(

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use super::interpret::{Halt, Run};
 use super::meeting::Member;
 use super::station::Station;
-use super::{LaneResult, Watched};
+use super::{LaneResult, Lineage, Watched};
 use crate::case::{Case, Seat};
 use crate::driver::abi::Handle;
 use crate::driver::{Call, CallError, Driver};
 use crate::machine::Facts;
 use crate::plan::{Plan, Stage};
-use crate::verify::{Cause, Failure};
+use crate::verify::{Budget, Cause, Failure};
 
 /// A context that a lane obtained, as other lanes know it.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +56,10 @@ pub struct Lane {
     pub(super) arenas: ArenaSizes,
     /// The last launch token.
     pub(super) token: u64,
+    /// Knows whose data a failed check may find.
+    pub lineage: Option<Arc<dyn Lineage>>,
+    /// What its diagnoses may still read.
+    pub(super) budget: Budget,
     thread_bound: PhantomData<*const ()>,
 }
 
@@ -83,7 +87,8 @@ impl Lane {
     pub fn adopt(driver: Watched, facts: Arc<Facts>, Context { seat, handle }: Context) -> Result<Lane, CallError> {
         let stations = vec![Station::open(&driver, &facts.gpus[seat.gpu.0 as usize], seat, handle)?];
         let token = (u64::from(seat.gpu.0) << 8 | u64::from(seat.number)) << 48;
-        Ok(Lane { driver, facts, stations, bound: 0, arenas: ArenaSizes::default(), token, thread_bound: PhantomData })
+        let (arenas, budget) = (ArenaSizes::default(), Budget::default());
+        Ok(Lane { driver, facts, stations, bound: 0, arenas, token, lineage: None, budget, thread_bound: PhantomData })
     }
 
     pub(super) fn calls(&self) -> &dyn Driver {

@@ -1,5 +1,6 @@
 //! The plan interpreter: everything that one lane does with the driver.
 
+mod circumstances;
 mod evidence;
 mod interpret;
 mod judge;
@@ -14,7 +15,7 @@ mod watch;
 
 #[cfg(feature = "cli")]
 pub use interpret::MOST_PEERS;
-pub use judge::{LaneResult, Observation, Standing};
+pub use judge::{LaneResult, Lineage, Observation, Standing};
 pub use lane::{ArenaSizes, Breakdown, Context, Lane, Task};
 pub use meeting::Meeting;
 pub use station::TALLIES;

@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use super::Listed;
+use super::history::{History, Roster};
 use crate::case::Seat;
 use crate::driver::{CallError, Driver};
 use crate::gpu::{ArenaSizes, Board, Breakdown, Context, Lane, LaneResult, Meeting, Task, Watched};
@@ -21,10 +22,10 @@ pub const HOST_SAMPLE_BYTES: u64 = 1 << 20;
 
 /// Cases that lanes queue together.
 pub struct Window {
-    pub cases: Vec<Listed>,
+    pub roster: Arc<Roster>,
+    /// This window and those before it.
+    pub history: Arc<History>,
     pub contexts: Vec<Context>,
-    pub seed: u64,
-    pub attempt: u64,
     /// The largest memory that there is room to download as a sample.
     pub sample_room: u64,
     pub meeting: Meeting,
@@ -134,17 +135,19 @@ fn serve(mut lane: Lane, facts: &Facts, inbox: &Receiver<Request>) -> Result<(),
 }
 
 fn run(lane: &mut Lane, facts: &Facts, window: &Window, number: u32) -> Result<Vec<LaneResult>, Breakdown> {
+    let Roster { cases, seed, attempt, .. } = &*window.roster;
+    lane.lineage = Some(window.history.clone());
     let task = |place: usize, retry: usize| {
-        let Listed { id, case } = &window.cases[place];
+        let Listed { id, case } = &cases[place];
         let digest = digest(id);
         let is_sampled = place == 0 || (digest >> 32).is_multiple_of(HOST_SAMPLE);
         let host_check_limit = if is_sampled { HOST_SAMPLE_BYTES.min(window.sample_room) } else { 0 };
-        let first = Draw::new(case, digest, facts, number, window.seed, window.attempt, retry);
+        let first = Draw::new(case, digest, facts, number, *seed, *attempt, retry);
         let draw = Draw { host_check_limit, ..first };
         Task { case: Some(case), plan: lower(case, &draw) }
     };
     let member = window.meeting.join();
-    let tasks: Vec<Task> = (0..window.cases.len()).map(|place| task(place, 0)).collect();
+    let tasks: Vec<Task> = (0..cases.len()).map(|place| task(place, 0)).collect();
     let mut results = lane.run(&tasks, &window.contexts, member)?;
     for (place, result) in results.iter_mut().enumerate() {
         for retry in 1..Draw::TRIES {

@@ -3,6 +3,7 @@
 mod crew;
 mod drive;
 mod executor;
+mod history;
 mod job;
 #[cfg(feature = "cli")]
 pub mod process;
@@ -16,6 +17,8 @@ mod shrink;
 pub use crew::HOST_SAMPLE_BYTES;
 pub use drive::obstacle;
 pub use drive::{Hooks, drive};
+#[cfg(all(test, feature = "cli"))]
+pub use executor::InProcess;
 pub use executor::{Executor, Listed, Outcome, Start, Stopped};
 pub use job::{Backend, Job, JobError};
 pub use select::Selection;

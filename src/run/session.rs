@@ -1,5 +1,6 @@
 //! One open driver and its lanes. Cuts cases into windows, and merges what the lanes make of them.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::crew::{Hand, Outfit, Window};
+use super::history::{History, Roster};
 use super::{Backend, Listed, Outcome, Setup, Start};
 use crate::case::{Case, Order, Peer, Seat};
 use crate::gpu::{Board, LaneResult, Meeting, POSTS, Post, Standing, TALLIES, Watched};
@@ -44,6 +46,7 @@ pub struct Session {
     /// Each context that has been asked for, or why it could not be had.
     hands: BTreeMap<Seat, Result<Hand, String>>,
     closed: Result<(), String>,
+    history: RefCell<History>,
 }
 
 /// The lanes that a batch of cases runs on.
@@ -66,7 +69,14 @@ impl Session {
             Ok((backend, Outfit { driver, board: board.clone(), facts: Arc::new(facts), arenas: setup.arenas() }))
         });
         post.set_busy(false);
-        opened.map(|(backend, outfit)| Session { setup, backend, outfit, hands: BTreeMap::new(), closed: Ok(()) })
+        opened.map(|(backend, outfit)| Session {
+            setup,
+            backend,
+            outfit,
+            hands: BTreeMap::new(),
+            closed: Ok(()),
+            history: RefCell::default(),
+        })
     }
 
     pub fn start(&self) -> Start {
@@ -144,9 +154,11 @@ impl Session {
                 continue;
             }
             self.post().case.store(window.len() as u32, Relaxed);
-            let (seed, attempt, meeting) = (self.setup.seed, orders.attempt, Meeting::new(crew.lanes.len()));
+            let roster = Roster::new(window, self.setup.seed, orders.attempt);
+            self.history.borrow_mut().push(roster.clone());
+            let (history, meeting) = (Arc::new(self.history.borrow().clone()), Meeting::new(crew.lanes.len()));
             let window =
-                Arc::new(Window { cases: window, contexts: contexts.clone(), seed, attempt, sample_room, meeting });
+                Arc::new(Window { roster: roster.clone(), history, contexts: contexts.clone(), sample_room, meeting });
             let (answers, inbox) = channel();
             crew.lanes.iter().for_each(|(number, hand)| hand.run(&window, *number, &answers));
             drop(answers);
@@ -155,17 +167,17 @@ impl Session {
             let mut answers: Vec<_> = inbox.into_iter().collect();
             answers.sort_by_key(|(lane, _)| *lane);
             let untested = crew.missing.clone().map_or(Standing::Passed, Standing::NotRun);
-            let mut outcomes = vec![Outcome::from(untested); window.cases.len()];
+            let mut outcomes = vec![Outcome::from(untested); roster.cases.len()];
             for (lane, answer) in answers {
                 let results = answer.map_err(|breakdown| {
                     let place = breakdown.and_then(|breakdown| breakdown.task);
-                    let case = &window.cases[place.unwrap_or(0)].case;
+                    let case = &roster.cases[place.unwrap_or(0)].case;
                     let step = breakdown.map(|breakdown| breakdown.stage).unwrap_or_default().describe(Some(case));
                     let diagnosis = breakdown
                         .map_or("copycheck itself panicked; please report this".to_owned(), |breakdown| {
                             format!("{}, which leaves the context unusable", breakdown.error)
                         });
-                    Broken { lane, step, diagnosis, window: window.cases.len(), place }
+                    Broken { lane, step, diagnosis, window: roster.cases.len(), place }
                 })?;
                 outcomes.iter_mut().zip(results).for_each(|(outcome, result)| outcome.merge(lane, result));
             }

@@ -75,6 +75,24 @@ impl Expectation {
         }
     }
 
+    /// Writes the memory's bytes from `offset` on, box and background alike.
+    pub fn write_from(&self, mut offset: u64, mut out: &mut [u8]) {
+        let rows = self.rows();
+        while !out.is_empty() {
+            let (boxed, most) = match offset.checked_sub(rows.start) {
+                None => (None, rows.start - offset),
+                Some(inside) => {
+                    let (x, y, z) = (inside % rows.pitch, inside % rows.slice / rows.pitch, inside / rows.slice);
+                    let is_boxed = x < rows.width && y < rows.height && z < rows.depth;
+                    (is_boxed.then_some((z * rows.height + y, x)), if is_boxed { rows.width } else { rows.pitch } - x)
+                }
+            };
+            let (part, rest) = out.split_at_mut(most.min(out.len() as u64) as usize);
+            self.write(&Stretch { offset: offset as usize, len: part.len(), boxed }, part);
+            (offset, out) = (offset + part.len() as u64, rest);
+        }
+    }
+
     /// All that `contents` puts in a small box.
     pub fn box_bytes(&self, contents: Contents) -> Vec<u8> {
         let rows = self.rows();

@@ -26,6 +26,10 @@ pub struct Failure {
     pub wrong: Option<Wrong>,
     /// The bytes changed outside the box.
     pub stray: Option<Stray>,
+    /// Where the wrong elements lie, if the box could be read again.
+    pub damage: Option<Damage>,
+    /// The bytes at the first wrong element, if they could be read again.
+    pub excerpt: Option<Excerpt>,
     /// What else is known, a sentence each.
     pub notes: Vec<String>,
     /// A whole command line that runs the case again.
@@ -40,6 +44,34 @@ pub struct Failure {
 pub enum Cause {
     /// The destination holds what it held before.
     NothingArrived,
+    /// The start of the data arrived, and the rest of the destination holds what it held before.
+    Truncated,
+    /// Other parts of the destination than its end hold what they held before.
+    PartMissing,
+    /// Zeros stand where something else, or something unknown, was.
+    Zeros,
+    /// The data is that of an earlier case or round.
+    StaleData,
+    /// The data is another lane's.
+    OtherLane,
+    /// The data lies some bytes, rows or slices from its place.
+    Shifted,
+    /// The source was read as if its offset were 0.
+    OffsetIgnored,
+    /// Rows or slices were taken to be another distance apart.
+    WrongPitch,
+    /// Two rows changed places.
+    RowsSwapped,
+    /// Two layers or slices changed places.
+    LayersSwapped,
+    /// The right data lies in the wrong places, in some other way.
+    Rearranged,
+    /// Each wrong byte differs in one bit.
+    FlippedBits,
+    /// A copy or a memset did not wait for earlier work.
+    OutOfOrder,
+    /// A memset left the box as it was.
+    MemsetDidNothing,
     /// Bytes outside the box changed.
     OutsideBox,
     /// A kernel did not run, or not to its end.
@@ -96,6 +128,33 @@ pub struct Wrong {
     pub found: String,
 }
 
+/// Where the wrong elements of a box lie.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The least x, y and z of any, within the box.
+    pub from: [u64; 3],
+    /// The greatest.
+    pub to: [u64; 3],
+    /// How many elements this rests on: fewer than the box has, if it was sampled.
+    pub elements_read: u64,
+    /// The elements across and the rows down in one cell of the map.
+    pub cell: [u64; 2],
+    /// The whole box, with its slices one below another, in at most 8 lines of 48 cells.
+    /// `#` is at least 90% wrong, `+` is less so, `.` is right, and `?` was not read.
+    pub map: Vec<String>,
+}
+
+/// Up to 16 bytes of a row, from the first wrong element on, in hexadecimal and in memory order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Excerpt {
+    /// What they should be.
+    pub expected: String,
+    /// What they were.
+    pub found: String,
+}
+
 /// The bytes changed outside a box.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -104,6 +163,9 @@ pub struct Stray {
     pub count: u64,
     /// The first, as a distance from the box's first byte.
     pub first: i64,
+    /// Where that is, such as "the padding after row 3".
+    #[serde(default)]
+    pub place: String,
     /// What it should hold.
     pub expected: u8,
     /// What it held.

@@ -2,12 +2,24 @@
 
 mod details;
 mod diagnose;
+mod differ;
 mod expectation;
 mod failure;
+mod naming;
 mod origin;
 mod pattern;
+mod remains;
+mod scene;
+mod strips;
+mod survey;
+mod suspects;
+#[cfg(test)]
+mod tests;
+mod theory;
 
-pub use diagnose::{Scene, Window, examine};
+pub use diagnose::examine;
 pub use expectation::{Contents, Expectation, first_offset};
-pub use failure::{Cause, Failure, Stray, Sums, Wrong};
+pub use failure::{Cause, Damage, Excerpt, Failure, Stray, Sums, Wrong};
 pub use origin::{MARK, Origin, Role, THIRD};
+pub use scene::{Act, Provenance, Scene, Window};
+pub use strips::Budget;

@@ -42,4 +42,14 @@ impl Origin {
         let key = |draw: u64| self.0.wrapping_add((role << 8 | draw) << INDEX_BITS);
         (0..256).map(key).find(|&key| suits(key)).unwrap_or(key(0))
     }
+
+    /// The role and the key of a counter, if it can be one of the first `words` of a pattern of this origin.
+    pub fn decode(self, counter: u64, words: u64) -> Option<(Role, u64)> {
+        let offset = counter.wrapping_sub(self.0);
+        let (role, draw, index) =
+            (offset >> (INDEX_BITS + 8), (offset >> INDEX_BITS) as u8, offset % (1 << INDEX_BITS));
+        let role = if role & 1 == 0 { Role::Data } else { Role::Background }(role as u32 >> 1);
+        // Only the memories of a small box draw twice, and each draw admitted makes a chance match likelier.
+        (index < words && (draw == 0 || words < 1 << 20)).then(|| (role, counter.wrapping_sub(index)))
+    }
 }

@@ -13,6 +13,21 @@ pub fn mix(counter: u64) -> u64 {
     x ^ (x >> 32)
 }
 
+/// The number that an odd one multiplies to 1, wrapping. Each step of Newton's method doubles the right bits.
+const fn inverse(odd: u64) -> u64 {
+    let mut guess = odd;
+    while odd.wrapping_mul(guess) != 1 {
+        guess = guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess)));
+    }
+    guess
+}
+
+/// The counter of a word.
+pub fn unmix(word: u64) -> u64 {
+    let x = (word ^ (word >> 32)).wrapping_mul(const { inverse(SECOND) });
+    (x ^ (x >> 32)).wrapping_mul(const { inverse(FIRST) })
+}
+
 impl Paint {
     /// The plain pattern of a key.
     pub fn random(key: u64) -> Paint {
@@ -86,6 +101,11 @@ mod tests {
             paint.write(5, x as u64, &mut part);
             assert_eq!(part, whole[x..x + len]);
         }
+    }
+
+    #[rstest]
+    fn a_word_gives_back_its_counter(#[values(0, 1, 1 << 40, 0x1234_5678_9abc_def0, u64::MAX)] counter: u64) {
+        assert_eq!(unmix(mix(counter)), counter);
     }
 
     #[test]
