@@ -24,6 +24,8 @@ mod own;
 mod plan;
 mod report;
 mod run;
+#[cfg(feature = "cli")]
+mod selftest;
 mod text;
 mod verify;
 

@@ -36,6 +36,9 @@ pub enum Command {
     Devices(DevicesArgs),
     /// Write a case as a standalone C program, without running it
     Export(super::export::ExportArgs),
+    /// Inject every known fault, and show that each is caught and rightly named
+    #[command(after_help = EXIT_STATUS)]
+    Selftest(super::selftest::SelftestArgs),
     #[command(name = WORKER_COMMAND, hide = true)]
     Worker { board: i32 },
 }

@@ -31,6 +31,7 @@ pub fn main() -> ExitCode {
         Command::List(args) => list::list(&args),
         Command::Devices(args) => devices::devices(&args),
         Command::Export(args) => super::export::export(&args),
+        Command::Selftest(args) => super::selftest::selftest(&args),
         Command::Worker { board } => {
             process::work(board).map(|()| Exit::Passed).map_err(|error| Error::bad_input(format!("worker: {error}")))
         }

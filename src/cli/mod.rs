@@ -10,5 +10,6 @@ mod output;
 mod progress;
 mod repro;
 mod run;
+mod selftest;
 
 pub use entry::main;

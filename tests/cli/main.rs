@@ -5,6 +5,7 @@ mod bad_input;
 mod bad_machines;
 #[path = "../common/mod.rs"]
 mod common;
+mod diagnosis;
 mod export;
 mod faults;
 mod files;
@@ -12,5 +13,6 @@ mod listing;
 mod reports;
 mod rig;
 mod selection;
+mod selftest;
 mod shrinking;
 mod supervision;

@@ -1,0 +1,52 @@
+//! What a failure says, from the injected fault to the report.
+
+use std::collections::BTreeMap;
+
+use rstest::rstest;
+
+use crate::rig::sim;
+
+#[rstest]
+#[case("extent=100x37", "cancelling-swap", "a later mistake cancels this one")]
+#[case("extent=100x37", "swap-rows:leg=to-array", "the end of the path has 200 wrong elements")]
+#[case("extent=100x37,witness=surface", "truncate", "the array itself is right (read through a surface)")]
+#[case("path=pinned-array,extent=100x37", "wrong-pitch", "the source is right (compared on the host)")]
+#[case("format=unorm8x4,extent=100x37", "flip-bit", "its texture matches a twin array")]
+#[case("extent=100x37,data=special", "shift-bytes", "4 bytes early")]
+#[case("extent=100x37,data=special,lanes=2", "other-lane", "another lane's data")]
+#[case("format=u8x1,extent=3x9", "shift-rows", "1 row early")]
+#[case("extent=100x37,rounds=2", "drop-upload:after=1", "the previous round's data")]
+#[case("extent=100x37", "drop-memset", "the memset did nothing")]
+#[case("extent=100x37,submit=stream,order=event", "drop-memset", "should have waited for outlived it")]
+#[case(
+    "path=device-device,extent=64,api=1d,submit=stream,order=context,side=far-near,gpus=0,peer=1",
+    "drop-memset",
+    "should have waited for outlived it"
+)]
+#[case("path=device-array,extent=2048x600", "truncate:leg=to-array", "within (0, 300, 0) to (2047, 599, 0)")]
+fn a_failure_says(#[case] case: &str, #[case] fault: &str, #[case] words: &str) {
+    sim(&format!("run --case {case} --inject {fault}")).exits(1).says(words);
+}
+
+#[test]
+fn partial_damage_is_mapped() {
+    let outcome = sim("run --case extent=96x8 --inject swap-rows").exits(1);
+    let [wrong, right] = ["#", "."].map(|mark| format!("         {}\n", mark.repeat(48)));
+    outcome.says("a cell is 2 elements by 1 row").says(&format!("{}{}", wrong.repeat(2), right.repeat(6)));
+}
+
+#[rstest]
+#[case("flip-bit", "flipped-bits")]
+#[case("swap-rows", "rows-swapped")]
+#[case("scramble", "unrecognised")]
+#[case("drop-copy", "nothing-arrived")]
+fn a_flood_of_failures_is_named_alike_in_a_small_report(#[case] fault: &str, #[case] cause: &str) {
+    let outcome = sim(&format!("run --json - --cell gpu0/small/* --inject {fault}")).exits(1);
+    assert!(outcome.stdout.len() < 1_500_000, "{} bytes", outcome.stdout.len());
+    let (report, mut causes) = (outcome.json(), BTreeMap::<_, u32>::new());
+    for failure in report["failures"].as_array().unwrap() {
+        *causes.entry(failure["cause"].as_str().unwrap()).or_default() += 1;
+    }
+    // The rest are boxes of a few bytes, and batches, whose pieces are each spoiled by themselves.
+    assert!(causes[cause] >= 400, "{causes:?}");
+}

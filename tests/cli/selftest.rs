@@ -1,0 +1,83 @@
+//! `copycheck selftest`, and the plain `quick` level under each fault.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use copycheck::driver::fault::CATALOGUE;
+use rstest::rstest;
+use serde_json::Value;
+
+use crate::common::{Outcome, copycheck};
+use crate::rig::{command_on, on, sim};
+
+/// The faults of the rows that ended in that way.
+fn faults<'a>(sheet: &'a Value, verdict: &str) -> Vec<&'a str> {
+    let rows = sheet["rows"].as_array().unwrap().iter().filter(|row| row["verdict"] == verdict);
+    rows.map(|row| row["fault"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn it_passes_on_the_simulator_and_says_so_first_and_last() {
+    let outcome = sim("selftest").exits(0).says(" 0 missed on GPU 0 and GPU 1");
+    let lines: Vec<&str> = outcome.stdout.lines().collect();
+    assert!(lines[0].starts_with("SIMULATOR") && lines[lines.len() - 1] == lines[0], "{outcome}");
+    assert!(lines.iter().filter(|line| line.starts_with("caught")).count() >= CATALOGUE.len(), "{outcome}");
+}
+
+#[rstest]
+#[case("gpus=1", "", &[0], &[])]
+#[case("gpus=4,no-peers", "--devices 1,3", &[1, 3], &[])]
+#[case("gpus=1,no-pools,mode=exclusive", "", &[0], &["drop-copy:context=1", "pool-offset", "other-lane", "peer-zeros"])]
+fn it_passes_through_a_library_and_skips_what_the_machine_lacks(
+    #[case] machine: &str,
+    #[case] options: &str,
+    #[case] gpus: &[u32],
+    #[case] skipped: &[&str],
+) {
+    let sheet = on(machine, &format!("selftest --json - {options}")).exits(0).never_says("SIMULATOR").json();
+    assert_eq!((&sheet["verdict"], &sheet["gpus"]), (&"pass".into(), &gpus.into()));
+    assert_eq!(faults(&sheet, "skipped"), skipped);
+    assert_eq!(faults(&sheet, "caught").len() + skipped.len(), sheet["rows"].as_array().unwrap().len());
+}
+
+#[test]
+fn a_driver_that_is_faulty_by_itself_fails_the_control() {
+    let outcome = Outcome::of(command_on("gpus=2", "selftest --json -").env("STANDIN_FAULT", "flip-bit"));
+    let sheet = outcome.exits(1).says("The control did not pass").says("bit flipped").json();
+    assert_eq!(sheet["rows"], serde_json::json!([]));
+}
+
+#[rstest]
+#[case("init-error=100", "")]
+#[case("gpus=1,mode=held", "")]
+#[case("gpus=1", "--devices 1")]
+fn a_machine_that_cannot_be_tested_is_no_pass(#[case] machine: &str, #[case] options: &str) {
+    let sheet = on(machine, &format!("selftest --json - {options}")).exits(3).says("Could not test").json();
+    assert_eq!(sheet["verdict"], "inconclusive");
+}
+
+#[test]
+fn an_interrupt_leaves_the_rows_so_far() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sheet.json");
+    let mut child = copycheck("selftest --backend sim --json").arg(&path).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    lines.find(|line| line.as_ref().unwrap().starts_with("caught")).unwrap().unwrap();
+    assert!(Command::new("/bin/sh").arg("-c").arg(format!("kill -INT {}", child.id())).status().unwrap().success());
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    let sheet: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert!(sheet["verdict"] == "inconclusive" && !faults(&sheet, "caught").is_empty(), "{sheet}");
+}
+
+#[rstest]
+fn the_quick_level_fails_under_every_fault(#[values(0, 1, 2, 3)] share: usize) {
+    for fault in CATALOGUE.iter().skip(share).step_by(4).map(|entry| entry.name) {
+        let timeout = if fault.ends_with("hang") { "--timeout 2s" } else { "" };
+        let outcome = sim(&format!("run --json - --fail-fast --inject {fault} {timeout}"));
+        if fault.starts_with("init-") {
+            outcome.exits(3).says("the driver did not start").says("in cuInit");
+        } else {
+            assert_ne!(outcome.exits(1).json()["totals"]["failed"], 0, "{fault}");
+        }
+    }
+}
