@@ -107,7 +107,7 @@ pub fn selftest(
                     sheet.interrupted = true;
                     break;
                 }
-                let (verdict, reason) = grade(row, gpus, &report, strikes);
+                let (verdict, reason) = grade(row, gpus, &line.cases[row.cases.len()..], &report, strikes);
                 Line { verdict, reason, ..line.with_findings(&report) }
             }
         });

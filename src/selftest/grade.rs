@@ -15,8 +15,9 @@ pub fn has_struck(row: &Row, report: &Report, strikes: u64) -> bool {
     }
 }
 
-/// How a row fared, and why if it was not caught. `gpus` are those that its cases call A and B.
-pub fn grade(row: &Row, gpus: [u32; 2], report: &Report, strikes: u64) -> (Mark, Option<String>) {
+/// How a row fared, and why if it was not caught. `gpus` are those that its cases call A and B,
+/// and `spared` are the IDs of the cases that must pass.
+pub fn grade(row: &Row, gpus: [u32; 2], spared: &[String], report: &Report, strikes: u64) -> (Mark, Option<String>) {
     let missed = |why: String| (Mark::Missed, Some(why));
     let (totals, problems) = (report.totals, report.problems.join("; "));
     let (cause, step) = match row.ending {
@@ -39,6 +40,8 @@ pub fn grade(row: &Row, gpus: [u32; 2], report: &Report, strikes: u64) -> (Mark,
         {
             let flaw = if (failure.cause, &*failure.step) != (cause, step) {
                 Some(format!("it should be {cause} in the step `{step}`"))
+            } else if spared.contains(&failure.case) {
+                Some(format!("{} should pass", failure.case))
             } else if !failure.diagnosis.contains(row.words) {
                 Some(format!("the diagnosis should say `{}`", row.words))
             } else {

@@ -108,7 +108,7 @@ pub const ROWS: &[Row] = &[
     row("padding-write", PADDED, OutsideBox, DOWN, "the padding after row 0"),
     row("array-overrun", PART, OutsideBox, UP, "element (68, 4, 0)"),
     row("scramble", PLANE, Unrecognised, DOWN, "unrecognised"),
-    row("swap-rows:leg=to-array:times=1:after=1", COMPRESSED, RowsSwapped, UP, "twin array"),
+    row("swap-rows:leg=to-array", COMPRESSED, RowsSwapped, UP, "twin array"),
     row("ignore-order", HELD_BACK, OutOfOrder, UP, "read its source before"),
     row("drop-memset", &["extent=100x37,memset=d32,gpus=A"], MemsetDidNothing, "memset", "did nothing"),
     row("skip-kernel", PLANE, KernelNotRun, "fill the source", "compare kernel never ran"),

@@ -10,6 +10,7 @@ use crate::case::Case;
 use crate::report::{Report, SIMULATOR_NOTICE, Verdict};
 use crate::run::Backend;
 use crate::text::{counted, join};
+use crate::verify::Failure;
 
 /// What a start-up fault must lead to.
 const NO_START: &str = "could-not-test";
@@ -97,7 +98,7 @@ impl Line {
 }
 
 fn columns([verdict, fault, expected, found, case]: [&str; 5]) -> String {
-    format!("{verdict:7}  {fault:20}  {expected:18}  {found:18}  {case}")
+    format!("{verdict:7}  {fault:22}  {expected:18}  {found:18}  {case}")
 }
 
 impl Display for Line {
@@ -158,7 +159,11 @@ impl Sheet {
     pub fn foot(&self) -> String {
         let mut lines: Vec<String> = self.problems.iter().map(|problem| format!("Could not test: {problem}")).collect();
         if let Some(control) = self.control.as_ref().filter(|control| !control.is_pass() && !control.interrupted) {
-            lines.extend(control.failures.first().map(|failure| control.describe(failure)));
+            lines.extend(control.failures.first().map(
+                |Failure { case, lane, gpu, step, diagnosis, replay, .. }| {
+                    format!("FAIL  {case}\n  lane {lane}, GPU {gpu}, {step}: {diagnosis}\n  replay: {replay}")
+                },
+            ));
             lines.extend(control.problems.iter().map(|problem| format!("Could not test: {problem}")));
             lines.push("The control did not pass with no fault injected, so no fault was tried.".to_owned());
         }

@@ -33,6 +33,7 @@ fn every_fault_of_the_catalogue_has_a_row() {
 #[case::both_lanes(Row { fault: "flip-bit", cases: row("drop-copy").cases, ..row("flip-bit") }, "lane 0 alone")]
 #[case::pair(Row { blame: Blame::Pair, ..row("flip-bit") }, "from GPU 0 to GPU 1")]
 #[case::spared(Row { fault: "flip-bit", ..row("pinned-flip") }, "the rest pass")]
+#[case::wrong_case(Row { cases: row("pinned-flip").spared, spared: row("pinned-flip").cases, ..row("pinned-flip") }, "should pass")]
 #[case::no_strike(Row { fault: "flip-bit:after=9", ..row("flip-bit") }, "never struck")]
 #[case::started(Row { fault: "flip-bit", ..row("init-crash") }, "the driver started")]
 fn a_wrong_expectation_fails_the_self_test(#[case] wrong: Row, #[case] reason: &str) {

@@ -25,7 +25,7 @@ use crate::rig::sim;
 )]
 #[case("path=device-array,extent=2048x600", "truncate:leg=to-array", "within (0, 300, 0) to (2047, 599, 0)")]
 fn a_failure_says(#[case] case: &str, #[case] fault: &str, #[case] words: &str) {
-    sim(&format!("run --case {case} --inject {fault}")).exits(1).says(words);
+    sim(&format!("run --shrink 0s --case {case} --inject {fault}")).exits(1).says(words);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn partial_damage_is_mapped() {
 #[case("scramble", "unrecognised")]
 #[case("drop-copy", "nothing-arrived")]
 fn a_flood_of_failures_is_named_alike_in_a_small_report(#[case] fault: &str, #[case] cause: &str) {
-    let outcome = sim(&format!("run --json - --cell gpu0/small/* --inject {fault}")).exits(1);
+    let outcome = sim(&format!("run --json - --shrink 0s --cell gpu0/small/* --inject {fault}")).exits(1);
     assert!(outcome.stdout.len() < 1_500_000, "{} bytes", outcome.stdout.len());
     let (report, mut causes) = (outcome.json(), BTreeMap::<_, u32>::new());
     for failure in report["failures"].as_array().unwrap() {

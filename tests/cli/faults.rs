@@ -102,6 +102,10 @@ fn a_failure_needs_no_second_run_to_understand() {
       lane 1, GPU 1 (0000:20:00.0), copy from array: nothing arrived, though the call returned success
       sums   before 0x61ece698aaab2236, cleared 0, after 0
       wrong  3,700 of 3,700 elements; first at (0, 0, 0): expected 0xf8efa700, found 0x00000000
+      bytes  expected 00 a7 ef f8 0a 80 c4 9e 89 ac e0 7f 84 4a a9 85
+             found    00 00 00 00 00 00 00 00 00 00 00 00 00 00 00 00
+      within (0, 0, 0) to (99, 36, 0)
+      the array itself is right (read through a texture)
       lane 0 passed
       replay: copycheck run --case path=device-array-device,shape=2d,format=f32x1,extent=100x37,api=2d,submit=sync,lanes=2,gpus=0+1 --backend sim --sim-gpus 2 --seed 1 --inject drop-copy:gpu=1 --shrink 0s
     ");

@@ -73,7 +73,7 @@ fn an_interrupt_leaves_the_rows_so_far() {
 fn the_quick_level_fails_under_every_fault(#[values(0, 1, 2, 3)] share: usize) {
     for fault in CATALOGUE.iter().skip(share).step_by(4).map(|entry| entry.name) {
         let timeout = if fault.ends_with("hang") { "--timeout 2s" } else { "" };
-        let outcome = sim(&format!("run --json - --fail-fast --inject {fault} {timeout}"));
+        let outcome = sim(&format!("run --json - --fail-fast --shrink 0s --inject {fault} {timeout}"));
         if fault.starts_with("init-") {
             outcome.exits(3).says("the driver did not start").says("in cuInit");
         } else {
