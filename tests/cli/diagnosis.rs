@@ -17,9 +17,9 @@ use crate::rig::sim;
 #[case("format=u8x1,extent=3x9", "shift-rows", "1 row early")]
 #[case("extent=100x37,rounds=2", "drop-upload:after=1", "the previous round's data")]
 #[case("extent=100x37", "drop-memset", "the memset did nothing")]
-#[case("extent=100x37,submit=stream,order=event", "drop-memset", "should have waited for outlived it")]
+#[case("extent=100x37,submit=stream,order=event,memset=d32", "drop-memset", "should have waited for outlived it")]
 #[case(
-    "path=device-device,extent=64,api=1d,submit=stream,order=context,side=far-near,gpus=0,peer=1",
+    "path=device-device,extent=64,api=1d,submit=stream,order=context,memset=d32,side=far-near,gpus=0,peer=1",
     "drop-memset",
     "should have waited for outlived it"
 )]
@@ -41,12 +41,12 @@ fn partial_damage_is_mapped() {
 #[case("scramble", "unrecognised")]
 #[case("drop-copy", "nothing-arrived")]
 fn a_flood_of_failures_is_named_alike_in_a_small_report(#[case] fault: &str, #[case] cause: &str) {
-    let outcome = sim(&format!("run --json - --shrink 0s --cell gpu0/small/* --inject {fault}")).exits(1);
+    let outcome = sim(&format!("run --json - --shrink 0s --cell all/small/* --inject {fault}")).exits(1);
     assert!(outcome.stdout.len() < 1_500_000, "{} bytes", outcome.stdout.len());
     let (report, mut causes) = (outcome.json(), BTreeMap::<_, u32>::new());
     for failure in report["failures"].as_array().unwrap() {
         *causes.entry(failure["cause"].as_str().unwrap()).or_default() += 1;
     }
-    // The rest are boxes of a few bytes, and batches, whose pieces are each spoiled by themselves.
-    assert!(causes[cause] >= 400, "{causes:?}");
+    // The rest are boxes of a few bytes, new arrays, twins, and batches, whose pieces are each spoiled by themselves.
+    assert!(causes.values().sum::<u32>() == 500 && causes[cause] >= 400, "{causes:?}");
 }

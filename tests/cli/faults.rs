@@ -107,7 +107,7 @@ fn a_failure_needs_no_second_run_to_understand() {
       within (0, 0, 0) to (99, 36, 0)
       the array itself is right (read through a texture)
       lane 0 passed
-      replay: copycheck run --case path=device-array-device,shape=2d,format=f32x1,extent=100x37,api=2d,submit=sync,lanes=2,gpus=0+1 --backend sim --sim-gpus 2 --seed 1 --inject drop-copy:gpu=1 --shrink 0s
+      replay: copycheck run --case path=device-array-device,shape=2d,format=f32x1,extent=100x37,api=2d,submit=sync,lanes=2,gpus=0+1 --backend sim --sim-gpus 2 --seed 1 --inject drop-copy:gpu=1
     ");
 }
 
