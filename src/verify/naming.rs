@@ -29,7 +29,7 @@ pub fn name(scene: &Scene, survey: &Survey, trial: &Trial) -> Option<Failure> {
     let (cause, sentence) = match trial.theory {
         Theory::Prior if is_everywhere => return Some(unchanged(scene)),
         Theory::Zeros if is_everywhere => return Some(zeros(scene, "the box")),
-        _ if proof < PROOF || proof < trial.unknown => return None,
+        _ if proof < PROOF || proof < 4 * trial.unknown => return None,
         Theory::Prior => match arrived(scene, survey, trial) {
             Some(part) => (Cause::Truncated, format!("truncated: only the first {part} arrived")),
             None => {

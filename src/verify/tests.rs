@@ -150,6 +150,13 @@ fn damage_is_named(#[case] spoil: Spoil, #[case] cause: Cause, #[case] words: &s
 }
 
 #[test]
+fn rows_swapped_in_every_slice_of_a_new_array_are_not_taken_for_a_shift() {
+    let mut rig = Rig { prior: Contents::Unknown, ..Rig::new("path=device-pinned,extent=8x2x3", 1) };
+    (0..3).for_each(|slice| rig.swap(32, 2 * slice, 2 * slice + 1));
+    assert_named(&rig.examine(), Cause::Rearranged, "");
+}
+
+#[test]
 fn a_destination_written_with_another_pitch_is_named() {
     let mut rig = Rig::new("path=device-pinned,extent=8x5,pitch=0-64", 1);
     let data = rig.found.clone();

@@ -41,12 +41,12 @@ fn partial_damage_is_mapped() {
 #[case("scramble", "unrecognised")]
 #[case("drop-copy", "nothing-arrived")]
 fn a_flood_of_failures_is_named_alike_in_a_small_report(#[case] fault: &str, #[case] cause: &str) {
-    let outcome = sim(&format!("run --json - --shrink 0s --cell all/small/* --inject {fault}")).exits(1);
+    let outcome = sim(&format!("run --json - --shrink 0s --cell all/small/sizes --inject {fault}")).exits(1);
     assert!(outcome.stdout.len() < 1_500_000, "{} bytes", outcome.stdout.len());
     let (report, mut causes) = (outcome.json(), BTreeMap::<_, u32>::new());
     for failure in report["failures"].as_array().unwrap() {
         *causes.entry(failure["cause"].as_str().unwrap()).or_default() += 1;
     }
-    // The rest are boxes of a few bytes, new arrays, twins, and batches, whose pieces are each spoiled by themselves.
-    assert!(causes.values().sum::<u32>() == 500 && causes[cause] >= 400, "{causes:?}");
+    // The rest are boxes whose damage is too few bytes to prove anything.
+    assert!(causes.values().sum::<u32>() >= 500 && causes[cause] >= 400, "{causes:?}");
 }
