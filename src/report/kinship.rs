@@ -43,19 +43,14 @@ fn kind_of_step(step: &str) -> &str {
 /// What is known to cause failures like this one.
 fn hint(case: &Case, failure: &Failure, host: &Host) -> Option<String> {
     let is_between_gpus = failure.pair.is_some_and(|[from, to]| from != to);
-    let is_empty = failure.cause == Cause::NothingArrived || failure.sums.after == Some(0);
-    let is_offset_in_pool = |memory: &crate::case::Memory| memory.kind == Kind::Pool && memory.at.0[1..] != [0, 0];
+    let is_empty = matches!(failure.cause, Cause::NothingArrived | Cause::Zeros) || failure.sums.after == Some(0);
     let text = if let Some(defect) = case.known_defect() {
         return Some(format!("this matches a known driver defect: {defect}"));
     } else if is_between_gpus && is_empty && host.iommu == Some(true) {
         "the IOMMU is on, which is known to make peer copies deliver zeros; boot with iommu=pt, and switch PCIe ACS off"
     } else if is_between_gpus && failure.wrong.is_some() && case.access == Access::On {
         "if the same pair passes with access=off, the direct path is at fault: check the IOMMU, PCIe ACS and NVLink"
-    } else if failure.wrong.is_some()
-        && failure.step.starts_with("copy")
-        && is_offset_in_pool(case.first())
-        && failure.cause.to_string().starts_with("shifted")
-    {
+    } else if failure.cause == Cause::OffsetIgnored && case.uses(Kind::Pool) {
         "drivers have ignored the offsets of 3D copies in pool memory before; try a newer one"
     } else if failure.diagnosis.contains("UNCORRECTABLE") {
         "the hardware reported the error; look for Xid messages in `dmesg`, and at `nvidia-smi -q -d ECC`"

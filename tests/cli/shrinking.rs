@@ -17,6 +17,7 @@ fn failures_are_grouped_by_what_they_share_and_every_one_is_counted() {
         shared.contains("source in pool memory") && shared.contains("above 0") && !shared.contains("lanes"),
         "{shared}"
     );
+    assert!(report["failure_kinds"].to_string().contains("ignored the offsets of 3D copies in pool memory"));
     let counted: u64 =
         report["failure_kinds"].as_array().unwrap().iter().map(|kind| kind["count"].as_u64().unwrap()).sum();
     assert_eq!(report["totals"]["failed"], counted);
