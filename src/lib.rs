@@ -18,6 +18,8 @@ mod case;
 #[cfg(feature = "cli")]
 mod export;
 mod gpu;
+#[cfg(feature = "cli")]
+mod lab;
 mod machine;
 mod matrix;
 mod own;

@@ -39,6 +39,9 @@ pub enum Command {
     /// Inject every known fault, and show that each is caught and rightly named
     #[command(after_help = EXIT_STATUS)]
     Selftest(super::selftest::SelftestArgs),
+    /// Reproduce, explain and export context-binding bugs
+    #[command(subcommand)]
+    Lab(super::lab::LabCommand),
     #[command(name = WORKER_COMMAND, hide = true)]
     Worker { board: i32 },
 }

@@ -32,6 +32,7 @@ pub fn main() -> ExitCode {
         Command::Devices(args) => devices::devices(&args),
         Command::Export(args) => super::export::export(&args),
         Command::Selftest(args) => super::selftest::selftest(&args),
+        Command::Lab(command) => super::lab::lab(&command),
         Command::Worker { board } => {
             process::work(board).map(|()| Exit::Passed).map_err(|error| Error::bad_input(format!("worker: {error}")))
         }

@@ -1,6 +1,6 @@
 //! The exit statuses, and the one place that maps results to them.
 
-use crate::report::{Report, Verdict};
+use crate::report::Verdict;
 use crate::run::{JobError, Stopped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,14 +25,19 @@ impl Error {
     }
 }
 
-impl From<&Report> for Exit {
-    fn from(report: &Report) -> Exit {
-        match report.verdict {
-            _ if report.interrupted => Exit::Interrupted,
+impl Exit {
+    pub fn of(verdict: Verdict, is_interrupted: bool) -> Exit {
+        match verdict {
+            _ if is_interrupted => Exit::Interrupted,
             Verdict::Pass => Exit::Passed,
             Verdict::Fail => Exit::Failed,
             Verdict::Inconclusive => Exit::CouldNotTest,
         }
+    }
+
+    /// A report that could not be written is an error, but does not hide a status that is worse.
+    pub fn unless(self, written: Result<(), Error>) -> Result<Exit, Error> {
+        written.map(|()| self).map_err(|error| if self == Exit::Passed { error } else { Error { exit: self, ..error } })
     }
 }
 

@@ -5,6 +5,7 @@ mod devices;
 mod entry;
 mod exit;
 mod export;
+mod lab;
 mod list;
 mod output;
 mod progress;

@@ -103,6 +103,15 @@ impl Destination {
         outcome.map_err(|error| refusal(path, &error))
     }
 
+    /// Prints text for people: on standard output, unless one of the reports goes there.
+    pub fn print_beside(reports: &[&Option<Destination>], text: &str) -> Result<(), Error> {
+        if reports.contains(&&Some(Destination::Stdout)) {
+            say(text);
+            return Ok(());
+        }
+        Destination::Stdout.write(text)
+    }
+
     pub fn write_json(&self, value: &impl serde::Serialize) -> Result<(), Error> {
         self.write(&serde_json::to_string_pretty(value).map_err(|error| Error::bad_input(error.to_string()))?)
     }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::args::RunArgs;
 use super::entry::interrupt_flag;
 use super::exit::{Error, Exit};
-use super::output::{Destination, say};
+use super::output::Destination;
 use super::progress::Progress;
 use super::repro::Folder;
 use crate::report::{SIMULATOR_NOTICE, junit};
@@ -15,15 +15,7 @@ use crate::run::{Backend, Hooks, Selection, Start, drive};
 pub fn run(args: &RunArgs) -> Result<Exit, Error> {
     let job = args.job()?;
     let [json, xml] = Destination::check_all([&args.json, &args.junit])?;
-    // Standard output is left to a report that is sent there.
-    let is_taken = [&json, &xml].contains(&&Some(Destination::Stdout));
-    let print = |text: &str| {
-        if is_taken {
-            say(text);
-            return Ok(());
-        }
-        Destination::Stdout.write(text)
-    };
+    let print = |text: &str| Destination::print_beside(&[&json, &xml], text);
 
     let (folder, started) = (args.repro.as_deref().map(Folder::create).transpose()?, OnceCell::new());
     let mut supervisor = Supervisor::new(job.timeout, interrupt_flag()?);
@@ -48,13 +40,9 @@ pub fn run(args: &RunArgs) -> Result<Exit, Error> {
     let render = || junit::render(&report).map_err(|error| Error::bad_input(error.to_string()));
     let written = [
         exported.and_then(|paths| paths.iter().try_for_each(|path| print(&format!("reproducer: {path}")))),
-        json.map_or(Ok(()), |json| json.write_json(&report)),
-        xml.map_or(Ok(()), |xml| xml.write(&render()?)),
+        json.as_ref().map_or(Ok(()), |json| json.write_json(&report)),
+        xml.as_ref().map_or(Ok(()), |xml| xml.write(&render()?)),
         print(&report.to_string()),
     ];
-    match (Exit::from(&report), written.into_iter().collect::<Result<(), _>>()) {
-        (exit, Ok(())) => Ok(exit),
-        (Exit::Passed, Err(error)) => Err(error),
-        (exit, Err(error)) => Err(Error { exit, ..error }),
-    }
+    Exit::of(report.verdict, report.interrupted).unless(written.into_iter().collect())
 }

@@ -21,6 +21,7 @@ pub const BLOCKS_PER_MULTIPROCESSOR: u64 = 48;
 
 /// The kernels, loaded in one context.
 pub struct Kernels {
+    pub module: Handle,
     functions: Vec<Handle>,
     most_blocks: u64,
 }
@@ -37,15 +38,15 @@ impl Kernels {
     /// Loads the module into the current context.
     pub fn load(driver: &dyn Driver, multiprocessors: u32, owned: &mut Owned) -> Result<Kernels, CallError> {
         // SAFETY: the module's text and the names are static and end in a zero.
-        let functions = unsafe {
+        let (module, functions) = unsafe {
             let image = PTX.as_ptr().cast();
             let module = owned.acquire(driver, Resource::Module, |out| Call::ModuleLoadData { out, image })?;
             let function = |kernel: &Kernel| {
                 driver.get(|out| Call::ModuleGetFunction { out, module, name: kernel.symbol().as_ptr() })
             };
-            Kernel::VARIANTS.iter().map(function).collect::<Result<_, _>>()?
+            (module, Kernel::VARIANTS.iter().map(function).collect::<Result<_, _>>()?)
         };
-        Ok(Kernels { functions, most_blocks: u64::from(multiprocessors) * BLOCKS_PER_MULTIPROCESSOR })
+        Ok(Kernels { module, functions, most_blocks: u64::from(multiprocessors) * BLOCKS_PER_MULTIPROCESSOR })
     }
 
     /// Queues a kernel.

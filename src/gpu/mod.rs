@@ -17,6 +17,8 @@ mod watch;
 pub use interpret::MOST_PEERS;
 pub use judge::{LaneResult, Lineage, Observation, Standing};
 pub use lane::{ArenaSizes, Breakdown, Context, Lane, Task};
+pub use launch::{Kernels, Launch, array_resource, point_sampling};
 pub use meeting::Meeting;
+pub use resource::Owned;
 pub use station::TALLIES;
 pub use watch::{Board, POSTS, Post, Watched};

@@ -83,6 +83,14 @@ impl Session {
         Start { backend: self.backend, facts: Facts::clone(&self.outfit.facts) }
     }
 
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    pub fn driver(&self) -> Arc<dyn crate::driver::Driver> {
+        self.outfit.driver.clone()
+    }
+
     fn post(&self) -> &Post {
         &(*self.outfit.board).as_ref()[0]
     }

@@ -22,12 +22,14 @@ const LONGEST_DELAY: u64 = 200_000_000;
 pub struct Simulator {
     machine: Machine,
     state: Mutex<State>,
+    /// The process that made it. A forked child is refused, as by a real driver.
+    process: u32,
 }
 
 impl Simulator {
     /// A driver that has not been initialised yet.
     pub fn new(machine: Machine) -> Self {
-        Self { state: Mutex::new(State::new(machine.clone())), machine }
+        Self { state: Mutex::new(State::new(machine.clone())), machine, process: std::process::id() }
     }
 }
 
@@ -38,6 +40,9 @@ impl Driver for Simulator {
 
         if !self.has(call.id()) {
             return Status::NOT_SUPPORTED;
+        }
+        if matches!(call, Call::Init { .. }) && std::process::id() != self.process {
+            return Status::NOT_INITIALIZED;
         }
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.caller = THREAD.with(|thread| *thread);

@@ -2,11 +2,14 @@
 
 mod child;
 mod incident;
+mod lab;
 mod launch;
 mod os;
 mod protocol;
 mod supervisor;
 mod worker;
 
+pub use lab::{Programme, run_lab};
+pub use os::in_fork;
 pub use supervisor::Supervisor;
 pub use worker::{WORKER_COMMAND, work};

@@ -4,14 +4,25 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
+use crate::lab::{Event, Scenario, Variant};
+use crate::machine::Gpu;
 use crate::run::session::{Broken, Orders};
 use crate::run::{Outcome, Setup, Start};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     Start(Setup),
-    Run { ids: Vec<String>, orders: Orders },
+    Run {
+        ids: Vec<String>,
+        orders: Orders,
+    },
     Finish,
+    /// The worker's last request.
+    Perform {
+        scenario: Box<Scenario>,
+        variant: Variant,
+        gpus: [Gpu; 2],
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,6 +30,7 @@ pub enum Reply {
     Started(Result<Start, String>),
     /// The next outcomes, in order.
     Outcomes(Vec<Outcome>),
+    Lab(Event),
     Finished(Result<(), String>),
     /// The worker's last words.
     Broken(Broken),

@@ -93,7 +93,7 @@ impl Supervisor {
                     left = rest;
                 }
                 Ok(Reply::Broken(broken)) => break Incident::from_last_words(broken, &pending()),
-                Ok(Reply::Started(_) | Reply::Finished(_)) => {}
+                Ok(Reply::Started(_) | Reply::Lab(_) | Reply::Finished(_)) => {}
                 Err(Silence::Interrupted) => return Err(Stopped::Interrupted),
                 Err(silence) => break Incident::from_silence(silence, worker.posts(), &pending()),
             }

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use super::os;
 use super::protocol::{Reply, Request, send};
+use crate::lab::perform::{Venue, perform};
 use crate::run::Listed;
 use crate::run::session::Session;
 
@@ -35,6 +36,14 @@ pub fn work(board: RawFd) -> io::Result<()> {
                 }
             }
             (Request::Finish, Some(session)) => send(&socket, &Reply::Finished(session.dismiss()))?,
+            (Request::Perform { scenario, variant, gpus }, Some(session)) => {
+                let (driver, setup, start) = (session.driver(), session.setup().clone(), session.start());
+                let start_afresh = &|| super::lab::start_afresh(&setup, gpus);
+                let venue = Venue { driver, board: board.clone(), facts: &start.facts, gpus, start_afresh };
+                let outcome = perform(&venue, &scenario, variant, &|event| _ = send(&socket, &Reply::Lab(event)));
+                send(&socket, &Reply::Finished(outcome))?;
+                os::exit_now();
+            }
             (_, None) => return Err(io::Error::other("the driver has not started")),
         }
     }

@@ -1,0 +1,190 @@
+//! Turns the events of a performance into a timeline, the first broken rule and an outcome.
+
+use serde::Serialize;
+
+use super::rules::{Breach, Referee};
+use super::{Ending, Event, Found, Op, Scenario, Variant};
+use crate::driver::Status;
+
+/// What came of one variant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Outcome {
+    /// Every call succeeded and every check held.
+    Worked,
+    Refused,
+    /// A check failed, and the code had seen no error or had ignored it.
+    SilentlyWrong,
+    Crashed,
+    Hung,
+}
+
+/// One step of a timeline.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub line: usize,
+    pub thread: String,
+    /// The thread's current context as the step began. The lab verifies from a thread of its own.
+    pub context: Option<String>,
+    /// The round, in a race.
+    pub round: Option<u32>,
+    /// The step, with each handle's owner in brackets.
+    pub step: String,
+    pub result: String,
+    pub breach: Option<Breach>,
+    #[serde(skip)]
+    is_amiss: bool,
+}
+
+/// One performance, explained.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Trial {
+    pub variant: Variant,
+    pub outcome: Outcome,
+    /// The error's name, what was found instead, or how the process ended.
+    pub detail: Option<String>,
+    /// The first error that a call returned.
+    pub error: Option<Status>,
+    /// How many rounds of races went wrong, and how many there were.
+    pub bad_rounds: Option<[u32; 2]>,
+    /// Of a race, only the first round and the first to go wrong are here.
+    pub timeline: Vec<Row>,
+    /// Each thread's sums, in hexadecimal; `null` for one whose kernel never ran.
+    pub sums: Vec<(String, Vec<Option<String>>)>,
+    /// Why this fails the run, if it does.
+    pub failure: Option<String>,
+}
+
+impl Trial {
+    /// The first step that broke a rule.
+    pub fn first_breach(&self) -> Option<(&Row, &Breach)> {
+        self.timeline.iter().find_map(|row| Some((row, row.breach.as_ref()?)))
+    }
+}
+
+fn code(status: Status) -> String {
+    status.name().map_or_else(|| status.to_string(), str::to_owned)
+}
+
+fn describe(found: &Found, scenario: &Scenario, variant: Variant) -> String {
+    match found {
+        Found::Zeros => "zeros".to_owned(),
+        Found::Data(data) => {
+            let writer = scenario
+                .steps_of(variant)
+                .find(|(_, step)| matches!(&step.op, Op::Fill { data: name, .. } if name == data));
+            format!("{}'s data {data}", writer.map_or("someone", |(_, step)| &scenario.threads[step.thread]))
+        }
+        Found::Stale => "the data of the round before".to_owned(),
+        Found::Other(_) => "other bytes".to_owned(),
+        Found::Gone => "the memory is gone".to_owned(),
+        Found::Context(label) => format!("{} is current", label.as_deref().unwrap_or("no context")),
+        Found::Awake => "the primary context is awake".to_owned(),
+    }
+}
+
+pub fn explain(scenario: &Scenario, variant: Variant, events: &[Event], ending: &Ending) -> Trial {
+    let (mut referee, mut rows, mut sums) =
+        (Referee::new(scenario, variant), Vec::<Row>::new(), Vec::<(String, Vec<_>)>::new());
+    let (mut error, mut wrong, mut checks, mut latest) = (None, None, 0, None);
+    for event in events {
+        match event {
+            Event::Began { step, round, context, is_implicit } => {
+                let step = &scenario.steps[*step];
+                let text = step
+                    .op
+                    .describe(&|name| referee.owner(name).map_or(name.to_owned(), |owner| format!("{name}[{owner}]")));
+                rows.push(Row {
+                    line: step.line,
+                    thread: scenario.threads[step.thread].clone(),
+                    context: context.clone(),
+                    round: step.race.map(|_| *round),
+                    step: text,
+                    result: "never returned".to_owned(),
+                    breach: referee.before(step, context.as_ref(), *is_implicit),
+                    is_amiss: true,
+                });
+                latest = Some((step, context));
+            }
+            Event::Ended { status, made, found } => {
+                let (Some((step, context)), Some(row)) = (latest.take(), rows.last_mut()) else { continue };
+                let found = found.as_ref().map(|found| describe(found, scenario, variant));
+                row.is_amiss = *status != Status::SUCCESS || found.is_some();
+                row.result = match &found {
+                    _ if *status != Status::SUCCESS => code(*status),
+                    Some(found) => format!("WRONG: {found}"),
+                    None => if step.op.is_check() { "right" } else { "ok" }.to_owned(),
+                };
+                if *status == Status::SUCCESS {
+                    referee.after(step, context.as_ref(), made.as_ref());
+                    checks += u32::from(step.op.is_check());
+                } else {
+                    error.get_or_insert(*status);
+                }
+                wrong = wrong.or(found);
+            }
+            Event::Summed { step, sum } => {
+                let (thread, sum) =
+                    (&scenario.threads[scenario.steps[*step].thread], sum.map(|sum| format!("{sum:#x}")));
+                match sums.iter_mut().find(|(known, _)| known == thread) {
+                    Some((_, known)) => known.push(sum),
+                    None => sums.push((thread.clone(), vec![sum])),
+                }
+            }
+        }
+    }
+    // A kernel that is accepted and never runs must not leave a scenario looking sound.
+    let has_lost_sum = error.is_none() && sums.iter().any(|(_, sums)| sums.contains(&None));
+    let wrong = wrong
+        .or((has_lost_sum || checks == 0).then(|| "a sum or check never ran".to_owned()).filter(|_| error.is_none()));
+    let (outcome, detail) = match (ending, wrong, error) {
+        (Ending::Crashed(how), ..) => (Outcome::Crashed, Some(how.clone())),
+        (Ending::Hung(how), ..) => (Outcome::Hung, Some(how.clone())),
+        (_, Some(wrong), _) => (Outcome::SilentlyWrong, Some(wrong)),
+        (_, None, Some(status)) => (Outcome::Refused, Some(code(status))),
+        (_, None, None) => (Outcome::Worked, None),
+    };
+    let (timeline, bad_rounds) = abridge(rows);
+    let mut trial = Trial { variant, outcome, detail, error, bad_rounds, timeline, sums, failure: None };
+    trial.failure = failure(scenario, &trial);
+    trial
+}
+
+/// Keeps a race's first round, its first with a breach and its first to go wrong. Counts the rounds.
+fn abridge(rows: Vec<Row>) -> (Vec<Row>, Option<[u32; 2]>) {
+    let (mut kept, mut counts, mut has_breach) = (Vec::new(), [0, 0], false);
+    for round in rows.chunk_by(|a, b| a.round == b.round) {
+        let (is_bad, breaches) = (round.iter().any(|row| row.is_amiss), round.iter().any(|row| row.breach.is_some()));
+        if round[0].round.is_none_or(|round| round == 0) || (is_bad && counts[0] == 0) || (breaches && !has_breach) {
+            kept.extend_from_slice(round);
+        }
+        has_breach |= breaches;
+        if round[0].round.is_some() {
+            counts = [counts[0] + u32::from(is_bad), counts[1] + 1];
+        }
+    }
+    (kept, (counts[1] > 0).then_some(counts))
+}
+
+/// Only what is documented can fail a run. What a mistake happens to do is an observation.
+fn failure(scenario: &Scenario, trial: &Trial) -> Option<String> {
+    let breach = trial.first_breach();
+    match (trial.variant, scenario.guarantee) {
+        (Variant::Fixed, _) if trial.outcome != Outcome::Worked => Some("the corrected twin did not work".to_owned()),
+        (Variant::Fixed, _) => {
+            breach.map(|(row, _)| format!("the corrected twin still breaks a rule, on line {}", row.line))
+        }
+        (Variant::Mistake, Some(status)) => {
+            let is_kept = trial.error == Some(status) && !matches!(trial.outcome, Outcome::Crashed | Outcome::Hung);
+            (!is_kept).then(|| format!("the documentation guarantees {}", code(status)))
+        }
+        (Variant::Mistake, None) => {
+            // A step that goes wrong before any rule is broken is the driver's doing.
+            let mut before = trial.timeline.iter().take_while(|row| row.breach.is_none());
+            let is_blameless = before.any(|row| row.is_amiss && row.round.is_none())
+                || (breach.is_none() && trial.outcome != Outcome::Worked);
+            is_blameless.then(|| "it went wrong although no rule had been broken".to_owned())
+        }
+    }
+}
