@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use clap::Parser;
 use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag::{register, register_conditional_shutdown};
 
 use super::args::{Cli, Command};
 use super::exit::{Error, Exit};
@@ -13,11 +14,12 @@ use super::output::say;
 use super::{devices, list, run};
 use crate::run::process;
 
-/// A flag that Ctrl-C and SIGTERM set, so that the partial report can still be written.
+/// A flag that Ctrl-C and SIGTERM set, so that the partial report can still be written. A second signal ends the command.
 pub fn interrupt_flag() -> Result<Arc<AtomicBool>, Error> {
     let flag = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        let registered = signal_hook::flag::register(signal, flag.clone());
+        let registered = register_conditional_shutdown(signal, Exit::Interrupted as i32, flag.clone())
+            .and_then(|_| register(signal, flag.clone()));
         registered
             .map_err(|error| Error { exit: Exit::CouldNotTest, message: format!("cannot handle signals: {error}") })?;
     }

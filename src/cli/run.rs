@@ -31,7 +31,7 @@ pub fn run(args: &RunArgs) -> Result<Exit, Error> {
     };
     let hooks = Hooks { on_start: Some(&on_start), on_progress: Some(&|totals| progress.update(totals)) };
     let mut report = drive(&job, &mut supervisor, &hooks)?;
-    drop(progress);
+    drop((progress, supervisor));
 
     // One destination that fails must not cost the others.
     let exported = folder

@@ -8,7 +8,6 @@ use super::args::{DriverArgs, number};
 use super::entry::interrupt_flag;
 use super::exit::{Error, Exit};
 use super::output::{Destination, say};
-use crate::report::Verdict;
 use crate::run::process::Supervisor;
 use crate::selftest::{self, ROWS, Sheet};
 
@@ -43,15 +42,5 @@ pub fn selftest(args: &SelftestArgs) -> Result<Exit, Error> {
     }
     print(sheet.foot());
 
-    let exit = match sheet.verdict {
-        _ if sheet.interrupted => Exit::Interrupted,
-        Verdict::Pass => Exit::Passed,
-        Verdict::Fail => Exit::Failed,
-        Verdict::Inconclusive => Exit::CouldNotTest,
-    };
-    match json.map_or(Ok(()), |json| json.write_json(&sheet)).and(printed) {
-        Ok(()) => Ok(exit),
-        Err(error) if exit == Exit::Passed => Err(error),
-        Err(error) => Err(Error { exit, ..error }),
-    }
+    Exit::of(sheet.verdict, sheet.interrupted).unless(json.map_or(Ok(()), |json| json.write_json(&sheet)).and(printed))
 }

@@ -123,7 +123,7 @@ impl Findings {
 
 impl Failure {
     fn in_stage(self, stage: Stage, case: Option<&Case>) -> Failure {
-        let pair = if let Stage::Leg(_, pair) = stage { pair.map(|pair| pair.map(|gpu| gpu.0)) } else { None };
+        let pair = stage.pair();
         Failure { step: stage.describe(case), pair, ..self }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::driver::{Call, CallId, Driver, Status};
+use crate::machine::Gpu;
 use crate::plan::Stage;
 
 /// How many posts a board has. The first is that of the thread that directs the lanes.
@@ -28,6 +29,8 @@ pub struct Post {
     pub case: AtomicU32,
     /// See [`Post::stage`].
     stage: AtomicU32,
+    /// One more than each GPU of the stage's pair, in 16 bits each.
+    pair: AtomicU32,
     pub lane: AtomicU32,
     pub gpu: AtomicU32,
     /// 1 if this thread received a fatal signal.
@@ -71,7 +74,9 @@ impl Post {
             Stage::Leg(leg, _) | Stage::Source(leg) => 0x100 + leg as u32,
             Stage::Level(level) => 0x200 + level,
         };
+        let pair = stage.pair().map_or(0, |[from, to]| (from + 1) << 16 | (to + 1));
         self.stage.store(code, Relaxed);
+        self.pair.store(pair, Relaxed);
     }
 
     pub fn stage(&self) -> Stage {
@@ -79,7 +84,13 @@ impl Post {
             code @ 0..=5 => {
                 [Stage::Setup, Stage::Fill, Stage::Memset, Stage::HostCheck, Stage::CleanUp, Stage::Wait][code as usize]
             }
-            code @ ..0x200 => Stage::Leg(code as usize & 0xff, None),
+            code @ ..0x200 => {
+                let pair = self.pair.load(Relaxed);
+                Stage::Leg(
+                    code as usize & 0xff,
+                    (pair != 0).then(|| [pair >> 16, pair & 0xffff].map(|gpu| Gpu(gpu - 1))),
+                )
+            }
             code => Stage::Level(code & 0xff),
         }
     }

@@ -61,6 +61,11 @@ pub enum Stage {
 }
 
 impl Stage {
+    /// The source's and the destination's GPU, if it brings data from one context to another.
+    pub fn pair(self) -> Option<[u32; 2]> {
+        if let Stage::Leg(_, pair) = self { pair.map(|pair| pair.map(|gpu| gpu.0)) } else { None }
+    }
+
     /// Its name in a failure.
     pub fn describe(self, case: Option<&Case>) -> String {
         match self {

@@ -229,7 +229,7 @@ impl<'a> Ledger<'a> {
         let Ledger { mut report, required, digests, pairs, observations, not_run, kinship, shrunk, .. } = self;
         report.failure_kinds = kinship.kinds(report.gpus.iter().filter(|gpu| gpu.lanes > 0).count());
         for (kind, shrunk) in report.failure_kinds.iter_mut().zip(shrunk) {
-            kind.shrunk = Some(shrunk).filter(|shrunk| shrunk.reruns > 0);
+            kind.shrunk = Some(shrunk);
         }
         let untested = |Reason { reason, cases, .. }| format!("{} did not run: {reason}", counted(cases, "case"));
         report.problems.extend(not_run.into_iter().map(untested));

@@ -110,6 +110,8 @@ pub struct Shrunk {
     pub replay: Option<String>,
     /// Whether every simpler case was tried before the time ran out.
     pub is_minimal: bool,
+    /// Whether it passes as the first case of a new process, so that a replay or a reproducer may not show it.
+    pub needs_earlier_cases: bool,
     /// Changes, each of which makes the smallest case pass.
     pub passes_with: Vec<String>,
 }

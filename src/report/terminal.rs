@@ -26,9 +26,15 @@ impl Display for Counts {
 
 impl Shrunk {
     fn lines(&self) -> Vec<String> {
+        if self.reruns == 0 {
+            return vec!["not run again: that needs more --shrink, and for a hang more than --timeout".to_owned()];
+        }
         let steadiness = if self.failed_again == self.reruns { "steady" } else { "intermittent" };
         let mut lines =
             vec![format!("{steadiness}: failed {} of {}", self.failed_again, counted(self.reruns.into(), "rerun"))];
+        let alone =
+            "it passes in a new process, so it needs what earlier cases leave behind: a replay or reproducer may pass";
+        lines.extend(self.needs_earlier_cases.then(|| alone.to_owned()));
         let limit = if self.is_minimal { "" } else { " found in the time" };
         lines.extend(self.smallest.iter().map(|case| format!("smallest failing case{limit}: {case}")));
         lines.extend(

@@ -86,8 +86,13 @@ pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Re
             strikes => format!("the injected fault struck {}, and no check noticed", counted(strikes, "time")),
         });
     }
-    if let Some(problem) = outcome.as_ref().ok().and_then(|_| executor.finish().err()) {
-        ledger.problem(format!("the driver failed while its contexts were being closed: {problem}"));
+    let closed = if outcome.is_ok() { executor.finish() } else { Ok(()) };
+    // Whatever a signal cut short says nothing about the driver.
+    if executor.is_interrupted() {
+        return Ok(ledger.close(Err(Stopped::Interrupted), began.elapsed()));
+    }
+    if let Err(problem) = closed {
+        ledger.problem(format!("the driver failed while it was being closed: {problem}"));
     }
     Ok(ledger.close(outcome, began.elapsed()))
 }
@@ -95,7 +100,7 @@ pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Re
 /// Shrinks the first failure of each kind. Each gets an equal share of the time that is left.
 fn shrink_all(mut shrinker: Shrinker, budget: Duration, ledger: &mut Ledger) -> Result<(), Stopped> {
     let (began, firsts) = (Instant::now(), ledger.firsts());
-    for (done, (case, failure)) in firsts.iter().enumerate() {
+    for (done, (case, failure)) in firsts.iter().enumerate().filter(|_| !budget.is_zero()) {
         let share = budget.saturating_sub(began.elapsed()) / (firsts.len() - done) as u32;
         let (shrunk, smallest) = shrinker.shrink(case, failure, share)?;
         ledger.shrunk(shrunk, smallest.as_ref());

@@ -42,12 +42,14 @@ pub struct Outcome {
 
 impl From<Standing> for Outcome {
     fn from(standing: Standing) -> Outcome {
-        let failed = if let Standing::Failed(failure) = &standing { 1 << failure.lane } else { 0 };
+        let failure = if let Standing::Failed(failure) = &standing { Some(failure) } else { None };
+        let (failed, failed_pairs) =
+            failure.map_or((0, Vec::new()), |failure| (1 << failure.lane, Vec::from_iter(failure.pair)));
         Outcome {
             standing,
             passed: 0,
             failed,
-            failed_pairs: Vec::new(),
+            failed_pairs,
             bytes: 0,
             is_host_checked: false,
             observations: Vec::new(),
@@ -82,6 +84,14 @@ pub trait Executor {
 
     /// Lets GPUs that were given up on be tried again.
     fn forgive(&mut self) {}
+
+    /// Has the next case start in a new process, if there can be one.
+    fn restart(&mut self) {}
+
+    /// Whether a signal has asked for the run to end.
+    fn is_interrupted(&self) -> bool {
+        false
+    }
 
     /// Closes all contexts. An error says how the driver failed in that.
     fn finish(&mut self) -> Result<(), String>;
@@ -123,7 +133,7 @@ impl Executor for InProcess {
                     done += 1;
                 }
             };
-            if let Err(broken) = session.run(cases.iter().cloned(), &orders, &mut emit) {
+            if let Err(broken) = session.run(cases.iter().cloned(), &orders, &mut emit, &mut |_, _| ()) {
                 let diagnosis = format!("{}, in this case or in one queued with it", broken.diagnosis);
                 let failure = Failure {
                     lane: broken.lane,

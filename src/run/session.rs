@@ -32,6 +32,7 @@ pub struct Orders {
 pub struct Broken {
     pub lane: u32,
     pub step: String,
+    pub pair: Option<[u32; 2]>,
     pub diagnosis: String,
     /// How many cases the window has.
     pub window: usize,
@@ -141,11 +142,15 @@ impl Session {
     }
 
     /// Runs cases that all use the same contexts, and gives their outcomes in order, a window at a time.
+    ///
+    /// While other lanes are still at work, and could yet crash or hang, `warn` gets each failure of one that
+    /// has finished, with its place in the window.
     pub fn run(
         &mut self,
         cases: impl Iterator<Item = Listed>,
         orders: &Orders,
         emit: &mut dyn FnMut(Vec<Outcome>),
+        warn: &mut dyn FnMut(usize, Failure),
     ) -> Result<(), Broken> {
         let mut cases = cases.peekable();
         let Some(first) = cases.peek().map(|listed| listed.case.clone()) else { return Ok(()) };
@@ -172,7 +177,16 @@ impl Session {
             drop(answers);
             next = self.cut(&mut cases, &crew);
 
-            let mut answers: Vec<_> = inbox.into_iter().collect();
+            let mut answers = Vec::new();
+            for (lane, answer) in inbox {
+                let results = answer.iter().flatten().enumerate().filter(|_| crew.lanes.len() > 1);
+                for (place, result) in results {
+                    if let Standing::Failed(failure) = &result.standing {
+                        warn(place, Failure { lane, ..Failure::clone(failure) });
+                    }
+                }
+                answers.push((lane, answer));
+            }
             answers.sort_by_key(|(lane, _)| *lane);
             let untested = crew.missing.clone().map_or(Standing::Passed, Standing::NotRun);
             let mut outcomes = vec![Outcome::from(untested); roster.cases.len()];
@@ -185,7 +199,8 @@ impl Session {
                         .map_or("copycheck itself panicked; please report this".to_owned(), |breakdown| {
                             format!("{}, which leaves the context unusable", breakdown.error)
                         });
-                    Broken { lane, step, diagnosis, window: roster.cases.len(), place }
+                    let pair = breakdown.and_then(|breakdown| breakdown.stage.pair());
+                    Broken { lane, step, pair, diagnosis, window: roster.cases.len(), place }
                 })?;
                 outcomes.iter_mut().zip(results).for_each(|(outcome, result)| outcome.merge(lane, result));
             }

@@ -32,7 +32,7 @@ fn a_steady_failure_shrinks_to_what_the_fault_needs_and_that_case_replays() {
     let shrunk = &largest_kind(&report)["shrunk"];
     assert_eq!(
         shrunk["smallest"],
-        "path=pool-device,format=u8x1,extent=1x1x2-1x1x1,at=0x0x1-0x0x0,api=3d,submit=sync,lanes=1,gpus=0"
+        "path=pool-device,format=f32x4,extent=1x1x2-1x1x1,at=0x0x1-0x0x0,api=3d,submit=sync,lanes=1,gpus=0"
     );
     assert_eq!(shrunk["passes_with"], serde_json::json!(["no offset", "device memory for pool"]));
     Outcome::of(&mut copycheck(shrunk["replay"].as_str().unwrap().trim_start_matches("copycheck"))).exits(1);
@@ -104,4 +104,33 @@ fn a_named_case_is_exported_although_it_passes_and_a_bad_folder_is_refused_first
         .exits(2)
         .says("cannot make the folder")
         .never_says("passed");
+}
+
+/// A run that is confused by what its worker has done before would export a program that passes.
+#[rstest::rstest]
+#[case("stale-data", "extent=100x37,rounds=2")]
+#[case("other-lane", "extent=100x37,lanes=2")]
+#[case("drop-copy:context=1", "extent=100x37,lanes=2")]
+fn the_smallest_case_fails_in_a_new_process_too(#[case] fault: &str, #[case] case: &str) {
+    let report = sim(&format!("run --json - --case {case} --inject {fault} --shrink 5m")).exits(1).json();
+    let replay = largest_kind(&report)["shrunk"]["replay"].as_str().unwrap().trim_start_matches("copycheck");
+    let again = Outcome::of(&mut copycheck(&format!("{replay} --shrink 0s --json -"))).exits(1).json();
+    assert_eq!(again["failures"][0]["cause"], report["failures"][0]["cause"]);
+}
+
+#[test]
+fn a_failure_that_needs_earlier_cases_says_so() {
+    let outcome = sim("run --case extent=100x37,salt=1 --case extent=100x37,salt=2 --inject stale-data --shrink 5m");
+    outcome.exits(1).says("it passes in a new process").never_says("smallest failing case");
+}
+
+#[test]
+fn shrinking_does_not_drift_to_another_fault() {
+    let arguments = "run --json - --case path=pinned-array-pinned,extent=100x37 --inject swap-rows --shrink 5m";
+    let report =
+        Outcome::of(crate::rig::command_on("gpus=1", arguments).env("STANDIN_FAULT", "flip-bit:memory=device"))
+            .exits(1)
+            .json();
+    let smallest = largest_kind(&report)["shrunk"]["smallest"].as_str().unwrap();
+    assert!(smallest.contains("-pinned,") && smallest.contains("x2,"), "{smallest}");
 }

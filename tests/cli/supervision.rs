@@ -130,3 +130,31 @@ fn the_worker_dies_with_a_command_that_is_killed() {
         false
     }));
 }
+
+#[rstest]
+fn wrong_bytes_on_one_gpu_are_kept_when_the_other_takes_the_worker_down(#[values("hang", "sticky-error")] fault: &str) {
+    let arguments = format!("run --json - --case extent=9x9,lanes=2 --timeout 2s --shrink 0s --inject {fault}:gpu=1");
+    let outcome = Outcome::of(crate::rig::command_on("gpus=2", &arguments).env("STANDIN_FAULT", "flip-bit:gpu=0"));
+    let report = outcome.exits(1).says("lane 0 failed too").json();
+    assert_eq!([&report["gpus"][0]["failed"], &report["gpus"][1]["failed"]], [1, 1]);
+}
+
+#[test]
+fn crashes_between_two_gpus_count_against_the_pair() {
+    let outcome =
+        sim("run --cell all/small/peers --cell gpu0-created/small/* --shrink 0s --inject crash:leg=any:from=0:to=1");
+    outcome
+        .exits(1)
+        .says("from GPU 0 to GPU 1")
+        .says("FAIL(")
+        .says("copies between GPU 0 and GPU 1 were given up on")
+        .never_says("could not be tested");
+}
+
+#[test]
+fn a_driver_that_crashes_as_the_process_exits_is_no_pass() {
+    let outcome = Outcome::of(
+        crate::rig::command_on("gpus=1", "run --json - --case extent=9x9").env("STANDIN_ABORT_AT_EXIT", "1"),
+    );
+    could_not_test(outcome, &["while it was being closed", "SIGABRT"]);
+}

@@ -16,6 +16,14 @@ use copycheck::driver::{Call, Driver, Status};
 static DRIVER: LazyLock<Box<dyn Driver>> = LazyLock::new(build_driver);
 
 fn build_driver() -> Box<dyn Driver> {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn() -> !) -> i32;
+        safe fn abort() -> !;
+    }
+    // A driver that breaks in its exit handlers.
+    if std::env::var_os("STANDIN_ABORT_AT_EXIT").is_some() {
+        atexit(abort);
+    }
     let simulator = Simulator::new(machine());
     match std::env::var("STANDIN_FAULT") {
         Ok(fault) => {

@@ -126,6 +126,16 @@ impl Worker {
         }
     }
 
+    /// Lets an idle worker end, exit handlers and all. An error says how that went wrong.
+    pub fn retire(&mut self, patience: Duration) -> Result<(), String> {
+        (self.requests, self.is_idle) = (None, false);
+        match self.wait(patience) {
+            Some(status) if status.success() => Ok(()),
+            Some(status) => Err(format!("the worker process ended with {status}")),
+            None => Err(format!("the worker process did not end in {}", humantime::format_duration(patience))),
+        }
+    }
+
     fn wait(&mut self, patience: Duration) -> Option<ExitStatus> {
         let began = Instant::now();
         loop {

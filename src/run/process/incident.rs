@@ -24,9 +24,14 @@ pub struct Incident {
 impl Incident {
     /// `pending` are the cases without an outcome, in order.
     pub fn from_last_words(broken: Broken, pending: &[&Listed]) -> Incident {
-        let Broken { lane, step, diagnosis, window, place } = broken;
+        let Broken { lane, step, pair, diagnosis, window, place } = broken;
         let gpu = pending.first().and_then(|listed| Some(listed.case.seats().get(lane as usize)?.gpu.0));
-        Incident { failure: Failure { lane, step, ..Failure::new(Cause::StickyError, diagnosis) }, window, place, gpu }
+        Incident {
+            failure: Failure { lane, step, pair, ..Failure::new(Cause::StickyError, diagnosis) },
+            window,
+            place,
+            gpu,
+        }
     }
 
     pub fn from_silence(silence: Silence, posts: &[Post], pending: &[&Listed]) -> Incident {
@@ -66,7 +71,7 @@ impl Incident {
         let stage = if place.is_none() && window > 0 { crate::plan::Stage::Wait } else { stage };
         let step = pending.get(place.unwrap_or(0)).map(|listed| stage.describe(Some(&listed.case))).unwrap_or_default();
         let number = lane.filter(|_| window > 0).map_or(0, |post| post.lane.load(Relaxed));
-        let failure = Failure { lane: number, step, ..Failure::new(cause, diagnosis) };
+        let failure = Failure { lane: number, step, pair: stage.pair(), ..Failure::new(cause, diagnosis) };
         Incident { failure, window, place, gpu: lane.map(|post| post.gpu.load(Relaxed)) }
     }
 

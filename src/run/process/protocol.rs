@@ -8,6 +8,7 @@ use crate::lab::{Event, Scenario, Variant};
 use crate::machine::Gpu;
 use crate::run::session::{Broken, Orders};
 use crate::run::{Outcome, Setup, Start};
+use crate::verify::Failure;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -30,6 +31,8 @@ pub enum Reply {
     Started(Result<Start, String>),
     /// The next outcomes, in order.
     Outcomes(Vec<Outcome>),
+    /// A failure on one lane, and its place among the cases without an outcome.
+    Early(usize, Box<Failure>),
     Lab(Event),
     Finished(Result<(), String>),
     /// The worker's last words.

@@ -9,6 +9,7 @@ use super::child::{Silence, Worker};
 use super::incident::Incident;
 use super::launch::{Patience, Refusal};
 use super::protocol::{Reply, Request};
+use crate::case::Peer;
 use crate::gpu::Standing;
 use crate::run::session::Orders;
 use crate::run::{Executor, Listed, Outcome, Setup, Start, Stopped};
@@ -29,6 +30,10 @@ pub struct Supervisor {
     incidents: BTreeMap<u32, u32>,
     /// The GPUs that have been given up on, and why.
     absent: BTreeMap<u32, String>,
+    /// The same weights for copies between two GPUs, the lower first: neither GPU need be at fault.
+    pair_incidents: BTreeMap<[u32; 2], u32>,
+    /// The failures that finished lanes had found when another lane crashed or hung, by case.
+    salvaged: BTreeMap<String, Failure>,
     /// Why no new worker can be had.
     dead: Option<String>,
     /// The strikes of an injected fault in earlier workers.
@@ -45,6 +50,8 @@ impl Supervisor {
             worker: None,
             incidents,
             absent,
+            pair_incidents: BTreeMap::new(),
+            salvaged: BTreeMap::new(),
             dead: None,
             past_strikes: 0,
         }
@@ -79,7 +86,7 @@ impl Supervisor {
             return Ok(None);
         };
         worker.ask(Request::Run { ids: indices.iter().map(|&index| cases[index].id.clone()).collect(), orders });
-        let mut left = indices;
+        let (mut left, mut early) = (indices, BTreeMap::new());
         let incident = loop {
             if left.is_empty() {
                 worker.rest();
@@ -91,34 +98,75 @@ impl Supervisor {
                     let (done, rest) = left.split_at(outcomes.len());
                     done.iter().zip(outcomes).for_each(|(&index, outcome)| sink(index, outcome));
                     left = rest;
+                    early.clear();
                 }
+                Ok(Reply::Early(place, failure)) => _ = early.entry(cases[left[place]].id.clone()).or_insert(*failure),
                 Ok(Reply::Broken(broken)) => break Incident::from_last_words(broken, &pending()),
                 Ok(Reply::Started(_) | Reply::Lab(_) | Reply::Finished(_)) => {}
                 Err(Silence::Interrupted) => return Err(Stopped::Interrupted),
                 Err(silence) => break Incident::from_silence(silence, worker.posts(), &pending()),
             }
         };
-        self.past_strikes = self.strikes();
-        self.worker = None;
+        self.restart();
+        self.salvaged.append(&mut early);
         self.count(&incident, &cases[left[0]]);
         Ok(Some((incident, left.to_vec())))
     }
 
     /// Holds an incident against its GPU, or against each that the case uses if none is known.
     fn count(&mut self, incident: &Incident, listed: &Listed) {
-        let Failure { cause, diagnosis, .. } = &incident.failure;
+        let Failure { cause, diagnosis, pair, .. } = &incident.failure;
+        let weight = if *cause == Cause::Hang { HANG_WEIGHT } else { 1 };
+        if let Some([from, to]) = pair.filter(|[from, to]| from != to) {
+            *self.pair_incidents.entry([from.min(to), from.max(to)]).or_default() += weight;
+            return;
+        }
         let suspects = incident
             .gpu
             .map_or_else(|| listed.case.contexts().iter().map(|seat| seat.gpu.0).collect(), |gpu| vec![gpu]);
         for gpu in suspects.into_iter().collect::<std::collections::BTreeSet<_>>() {
             let total = self.incidents.entry(gpu).or_default();
-            *total += if *cause == Cause::Hang { HANG_WEIGHT } else { 1 };
+            *total += weight;
             if incident.window == 0 && incident.gpu.is_some() {
                 self.absent.insert(gpu, format!("while a context was being opened, {diagnosis}"));
             } else if *total >= LAST_STRAW {
                 self.absent.insert(gpu, "it was given up on after repeated crashes, hangs or sticky errors".to_owned());
             }
         }
+    }
+
+    /// A pair of GPUs that the case copies between and that has been given up on.
+    fn broken_pair(&self, Listed { case, .. }: &Listed) -> Option<[u32; 2]> {
+        let uses = |gpu: &u32| case.peer != Peer::None && case.contexts().iter().any(|seat| seat.gpu.0 == *gpu);
+        self.pair_incidents
+            .iter()
+            .find(|(pair, weight)| **weight >= LAST_STRAW && pair.iter().all(uses))
+            .map(|(pair, _)| *pair)
+    }
+
+    fn run_to_the_end(&mut self, cases: &[Listed], attempt: u64, sink: Sink) -> Result<(), Stopped> {
+        let mut todo: Vec<usize> = (0..cases.len()).collect();
+        while let Some(&first) = todo.first() {
+            if let Some([a, b]) = self.broken_pair(&cases[first]) {
+                let reason = format!(
+                    "copies between GPU {a} and GPU {b} were given up on after repeated crashes, hangs or sticky errors"
+                );
+                todo.drain(..).for_each(|index| sink(index, Standing::NotRun(reason.clone()).into()));
+                break;
+            }
+            let Some((incident, left)) = self.try_cases(cases, &todo, attempt, sink)? else { break };
+            todo = left;
+            match incident.culprit() {
+                // No case had begun. The GPU is now absent, which the next try reports for each.
+                _ if incident.window == 0 && incident.gpu.is_some() => {}
+                Some(place) => sink(todo.remove(place), Standing::Failed(Box::new(incident.failure)).into()),
+                None => {
+                    let window: Vec<usize> = todo.drain(..incident.window).collect();
+                    self.isolate(cases, &window, incident, attempt, sink)?;
+                }
+            }
+        }
+        if self.is_interrupted() { Err(Stopped::Interrupted) } else { Ok(()) }
     }
 
     /// Finds the case at fault among several that were queued together, by running each alone.
@@ -161,6 +209,24 @@ impl Supervisor {
     }
 }
 
+impl Outcome {
+    /// Adds what one lane found before another took the worker down.
+    fn salvage(&mut self, found: Failure) {
+        let lane = 1 << found.lane;
+        if self.failed & lane != 0 {
+            return;
+        }
+        (self.failed, self.passed) = (self.failed | lane, self.passed & !lane);
+        self.failed_pairs.extend(found.pair);
+        match &mut self.standing {
+            Standing::Failed(failure) => failure
+                .notes
+                .push(format!("lane {} failed too, in the {}: {}", found.lane, found.step, found.diagnosis)),
+            standing => *standing = Standing::Failed(Box::new(found)),
+        }
+    }
+}
+
 impl Executor for Supervisor {
     fn start(&mut self, setup: &Setup) -> Result<Start, Stopped> {
         let (worker, start) = self.patience.launch(setup, None).map_err(|refusal| match refusal {
@@ -176,33 +242,38 @@ impl Executor for Supervisor {
     }
 
     fn run(&mut self, cases: &[Listed], attempt: u64, sink: Sink) -> Result<(), Stopped> {
-        let mut todo: Vec<usize> = (0..cases.len()).collect();
-        while !todo.is_empty() {
-            let Some((incident, left)) = self.try_cases(cases, &todo, attempt, sink)? else { break };
-            todo = left;
-            match incident.culprit() {
-                // No case had begun. The GPU is now absent, which the next try reports for each.
-                _ if incident.window == 0 && incident.gpu.is_some() => {}
-                Some(place) => sink(todo.remove(place), Standing::Failed(Box::new(incident.failure)).into()),
-                None => {
-                    let window: Vec<usize> = todo.drain(..incident.window).collect();
-                    self.isolate(cases, &window, incident, attempt, sink)?;
-                }
+        // An outcome is final only once it is known that no incident can add to it.
+        let mut outcomes = Vec::with_capacity(cases.len());
+        let ending = self.run_to_the_end(cases, attempt, &mut |index, outcome| outcomes.push((index, outcome)));
+        for (index, mut outcome) in outcomes {
+            if let Some(failure) = self.salvaged.remove(&cases[index].id) {
+                outcome.salvage(failure);
             }
+            sink(index, outcome);
         }
-        if self.patience.interrupt.load(Relaxed) { Err(Stopped::Interrupted) } else { Ok(()) }
+        ending
+    }
+
+    fn restart(&mut self) {
+        self.past_strikes = self.strikes();
+        self.worker = None;
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.patience.interrupt.load(Relaxed)
     }
 
     fn forgive(&mut self) {
         self.incidents.clear();
         self.absent.clear();
+        self.pair_incidents.clear();
     }
 
     fn finish(&mut self) -> Result<(), String> {
         let Some(worker) = &mut self.worker else { return Ok(()) };
         worker.ask(Request::Finish);
         match worker.listen(self.patience.timeout, &self.patience.interrupt) {
-            Ok(Reply::Finished(closed)) => closed.inspect(|()| worker.rest()),
+            Ok(Reply::Finished(closed)) => closed.and_then(|()| worker.retire(self.patience.timeout.saturating_mul(2))),
             Ok(_) => Err("the worker process answered out of turn".to_owned()),
             Err(silence) => Err(Incident::from_silence(silence, worker.posts(), &[]).failure.diagnosis),
         }

@@ -30,7 +30,8 @@ pub fn work(board: RawFd) -> io::Result<()> {
                 let listed = |id: String| Listed { case: id.parse().expect("a printed case parses"), id };
                 // If the supervisor has gone, this process is about to be killed.
                 let mut emit = |outcomes| _ = send(&socket, &Reply::Outcomes(outcomes));
-                if let Err(broken) = session.run(ids.into_iter().map(listed), &orders, &mut emit) {
+                let mut warn = |place, failure| _ = send(&socket, &Reply::Early(place, Box::new(failure)));
+                if let Err(broken) = session.run(ids.into_iter().map(listed), &orders, &mut emit, &mut warn) {
                     send(&socket, &Reply::Broken(broken))?;
                     os::exit_now();
                 }
