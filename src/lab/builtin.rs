@@ -25,6 +25,7 @@ built_in! {
     "stack-push-without-pop"
     "stack-pop-empty"
     "shared-handle"
+    "shared-handle-race"
     "shared-texture"
     "foreign-texture"
     "foreign-texture-other-data"
