@@ -6,6 +6,8 @@ use super::rules::{Breach, Referee};
 use super::{Ending, Event, Found, Op, Scenario, Variant};
 use crate::driver::Status;
 
+const BLAMELESS: &str = "it went wrong although no rule had been broken";
+
 /// What came of one variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -175,16 +177,24 @@ fn failure(scenario: &Scenario, trial: &Trial) -> Option<String> {
         (Variant::Fixed, _) => {
             breach.map(|(row, _)| format!("the corrected twin still breaks a rule, on line {}", row.line))
         }
+        (Variant::Mistake, _) if breach.is_some() && is_amiss_before_breach(&trial.timeline) => {
+            Some(BLAMELESS.to_owned())
+        }
         (Variant::Mistake, Some(status)) => {
             let is_kept = trial.error == Some(status) && !matches!(trial.outcome, Outcome::Crashed | Outcome::Hung);
             (!is_kept).then(|| format!("the documentation guarantees {}", code(status)))
         }
         (Variant::Mistake, None) => {
-            // A step that goes wrong before any rule is broken is the driver's doing.
-            let mut before = trial.timeline.iter().take_while(|row| row.breach.is_none());
-            let is_blameless = before.any(|row| row.is_amiss && row.round.is_none())
-                || (breach.is_none() && trial.outcome != Outcome::Worked);
-            is_blameless.then(|| "it went wrong although no rule had been broken".to_owned())
+            (breach.is_none() && trial.outcome != Outcome::Worked).then(|| BLAMELESS.to_owned())
         }
     }
+}
+
+/// A step that goes wrong before any rule is broken is the driver's doing. A round of a race counts as one moment.
+fn is_amiss_before_breach(timeline: &[Row]) -> bool {
+    timeline
+        .chunk_by(|a, b| a.round.is_some() && a.round == b.round)
+        .take_while(|moment| moment.iter().all(|row| row.breach.is_none()))
+        .flatten()
+        .any(|row| row.is_amiss)
 }

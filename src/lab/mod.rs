@@ -9,6 +9,8 @@ pub mod perform;
 mod report;
 mod rules;
 mod scenario;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use builtin::BUILT_IN;

@@ -31,6 +31,17 @@ fn breach(rule: &'static str, what: String) -> Option<Breach> {
     Some(Breach { rule, what, fix })
 }
 
+/// The name whose contents or meaning a step changes.
+fn changed_by(op: &Op) -> Option<&Name> {
+    match op {
+        Op::Fill { memory, .. } | Op::Memset { memory, .. } => Some(memory),
+        Op::Copy { to, .. } | Op::LegacyCopy { to, .. } | Op::Fetch { to, .. } => Some(to),
+        Op::Destroy(name) | Op::Reset(name) => Some(name),
+        Op::Retain { .. } => None,
+        op => op.defines().map(|(name, _)| name),
+    }
+}
+
 /// A context or handle that a step made.
 struct Made {
     kind: Type,
@@ -59,14 +70,16 @@ pub struct Referee<'a> {
     retains: BTreeMap<String, u32>,
     /// For each thread, the lines whose contexts are on its stack, and whether it has ever set one.
     stacks: Vec<(Vec<usize>, bool)>,
+    /// The live context that each thread has bound, until a step makes that uncertain.
+    bound: BTreeMap<usize, String>,
     order: Order,
 }
 
 impl<'a> Referee<'a> {
     pub fn new(scenario: &'a Scenario, variant: Variant) -> Referee<'a> {
-        let (names, own, dead, retains) = Default::default();
+        let (names, own, dead, retains, bound, order) = Default::default();
         let stacks = vec![Default::default(); scenario.threads.len()];
-        Referee { scenario, variant, made: Vec::new(), names, own, dead, retains, stacks, order: Order::default() }
+        Referee { scenario, variant, made: Vec::new(), names, own, dead, retains, stacks, bound, order }
     }
 
     fn find(&self, name: &str) -> Option<(usize, &Made)> {
@@ -88,9 +101,25 @@ impl<'a> Referee<'a> {
             self.dead.retain(|label, _| Some(label) != current);
         }
         let order = self.queue(step, current);
+        if self.bound.get(&step.thread).is_some_and(|bound| Some(bound) != current) {
+            // The driver has lost the binding. Blaming the scenario would excuse whatever follows.
+            return None;
+        }
         self.binding(step, current, is_implicit)
             .or_else(|| step.op.uses().into_iter().find_map(|name| self.handle(step, name, current)))
+            .or_else(|| self.rival(step))
             .or(order)
+    }
+
+    /// Nothing orders the threads of a race, so none may change what another uses.
+    fn rival(&self, step: &Step) -> Option<Breach> {
+        let (race, name) = (step.race?, changed_by(&step.op)?);
+        let (_, rival) = self.scenario.steps_of(self.variant).find(|(_, other)| {
+            let touches = || other.op.uses().contains(&name) || changed_by(&other.op) == Some(name);
+            other.race == Some(race) && other.thread != step.thread && !other.op.is_check() && touches()
+        })?;
+        let thread = &self.scenario.threads[rival.thread];
+        breach("unordered", format!("this changes {name} while {thread} may be using it, on line {}", rival.line))
     }
 
     fn needs_context(&self, step: &Step) -> bool {
@@ -237,13 +266,7 @@ impl<'a> Referee<'a> {
 
     /// Notes what a step that succeeded has changed. `made` is the context that it made or chose.
     pub fn after(&mut self, step: &'a Step, current: Option<&String>, made: Option<&String>) {
-        let (pushes, is_set) = &mut self.stacks[step.thread];
-        match &step.op {
-            Op::Create { .. } | Op::Push(_) => pushes.push(step.line),
-            Op::Pop => _ = pushes.pop(),
-            Op::Set(_) | Op::SetDevice(_) => *is_set = true,
-            _ => {}
-        }
+        self.rebind(step, current, made);
         let implicit = current.filter(|label| self.scenario.is_runtime && label.starts_with("primary"));
         if let (Op::Retain { .. } | Op::SetDevice(_), Some(label)) = (&step.op, made) {
             self.dead.remove(label);
@@ -262,6 +285,7 @@ impl<'a> Referee<'a> {
             (Op::Reset(_), Some(number)) => self.end_context(self.made[number].owner.clone(), step.line),
             (Op::Destroy(_), Some(number)) if self.made[number].kind == Type::Context => {
                 let label = self.made[number].owner.clone();
+                self.bound.retain(|_, bound| Some(&*bound) != label.as_ref());
                 let retains = label.as_ref().and_then(|label| self.retains.get_mut(label));
                 if retains.is_none_or(|count| {
                     *count = count.saturating_sub(1);
@@ -294,8 +318,33 @@ impl<'a> Referee<'a> {
         }
     }
 
+    /// Notes what a step has done to its thread's stack.
+    fn rebind(&mut self, step: &Step, current: Option<&String>, made: Option<&String>) {
+        let named = step.op.uses().first().and_then(|name| self.find(name));
+        let named = named.filter(|(_, made)| made.kind == Type::Context && made.ended.is_none());
+        let named = named.and_then(|(_, made)| made.owner.clone());
+        let (pushes, is_set) = &mut self.stacks[step.thread];
+        match &step.op {
+            Op::Create { .. } | Op::Push(_) => pushes.push(step.line),
+            Op::Set(Some(_)) | Op::SetDevice(_) => *is_set = true,
+            Op::Pop | Op::Set(None) => _ = pushes.pop(),
+            // Destroying the current context pops it; releasing a primary one does not.
+            Op::Destroy(_)
+                if named.as_ref().is_some_and(|label| Some(label) == current && !self.retains.contains_key(label)) =>
+            {
+                pushes.pop();
+            }
+            _ => return,
+        }
+        match named.or(made.cloned()).filter(|_| !matches!(step.op, Op::Destroy(_))) {
+            Some(label) => self.bound.insert(step.thread, label),
+            None => self.bound.remove(&step.thread),
+        };
+    }
+
     fn end_context(&mut self, label: Option<String>, line: usize) {
         let Some(label) = label else { return };
+        self.bound.retain(|_, bound| *bound != label);
         self.made
             .iter_mut()
             .filter(|made| made.owner.as_ref() == Some(&label))

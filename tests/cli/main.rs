@@ -9,6 +9,7 @@ mod diagnosis;
 mod export;
 mod faults;
 mod files;
+mod lab;
 mod listing;
 mod reports;
 mod rig;

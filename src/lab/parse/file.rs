@@ -50,7 +50,6 @@ fn scenario(name: &str, source: &str, document: &DeTable) -> Parsed<Scenario> {
             .transpose()
     };
     let (about, fix) = (prose("about")?.unwrap_or_default(), prose("fix")?);
-    let codes: Vec<(&str, Status)> = Status::NAMED[1..].iter().map(|&(status, name)| (name, status)).collect();
     let mut scenario = Scenario {
         name: name.to_owned(),
         about,
@@ -59,7 +58,7 @@ fn scenario(name: &str, source: &str, document: &DeTable) -> Parsed<Scenario> {
             .get("api")
             .map_or(Ok(false), |value| choice(value, &[("driver", false), ("runtime", true)]))?,
         is_unchecked: table.flag("unchecked")?,
-        guarantee: table.get("guarantee").map(|value| choice(value, &codes)).transpose()?,
+        guarantee: table.get("guarantee").map(error_code).transpose()?,
         geometry: geometry(&mut table)?,
         threads: Vec::new(),
         steps: Vec::new(),
@@ -78,6 +77,16 @@ fn scenario(name: &str, source: &str, document: &DeTable) -> Parsed<Scenario> {
     scenario.is_runtime |= scenario.steps.iter().any(is_runtime);
     scenario.variants().into_iter().try_for_each(|variant| check(&scenario, variant, &mentions, &list.span()))?;
     Ok(scenario)
+}
+
+/// An error's name, with or without the prefix that `cuda.h` gives it.
+fn error_code(value: Value) -> Parsed<Status> {
+    let word = text(value)?.to_uppercase();
+    let (word, errors) = (word.strip_prefix("CUDA_ERROR_").unwrap_or(&word), &Status::NAMED[1..]);
+    match errors.iter().find(|(_, name)| *name == word) {
+        Some((status, _)) => Ok(*status),
+        None => mistake(&value.span(), unknown("error", word, errors.iter().map(|(_, name)| *name))),
+    }
 }
 
 fn add_thread(scenario: &mut Scenario, value: Value) -> Parsed<usize> {

@@ -1,0 +1,131 @@
+//! What the parser accepts, and where and how it complains.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use rstest::rstest;
+
+use crate::driver::Status;
+use crate::lab::{BUILT_IN, Op, Variant, load, read};
+
+fn complaint(source: &str) -> String {
+    read("test", "f", source).unwrap_err().lines().next().unwrap().to_owned()
+}
+
+#[test]
+fn every_file_in_the_folder_is_built_in_once() {
+    let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
+    let files: BTreeSet<String> = folder.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    assert_eq!(files, BUILT_IN.iter().map(|(name, _)| format!("{name}.toml")).collect());
+    assert_eq!(files.len(), BUILT_IN.len());
+}
+
+#[test]
+fn every_built_in_has_a_twin_a_fix_and_a_place_in_the_docs() {
+    for (name, text) in BUILT_IN {
+        let scenario = read(name, name, text).unwrap();
+        assert_eq!(scenario.variants(), [Variant::Mistake, Variant::Fixed], "{name}");
+        assert!(!scenario.about.is_empty() && scenario.fix.is_some(), "{name}");
+        assert!(include_str!("../../../docs/lab.md").contains(&format!("`{name}`")), "{name}");
+    }
+}
+
+#[rstest]
+#[case(r#"{ craete = "B" }"#, 3, "did you mean `create`")]
+#[case(r#"{ create = "B", gpus = 1 }"#, 17, "did you mean `gpu`")]
+#[case(r#"{ create = "B", gpu = 2 }"#, 23, "from 0 to 1")]
+#[case(r#"{ create = "B", CREATE = "C" }"#, 3, "given twice")]
+#[case(r#"{ create = 1 }"#, 12, "put it in quotes")]
+#[case(r#"{ create = B }"#, 12, "must be TOML")]
+#[case(r#"{ create = "a b" }"#, 12, "a name must be")]
+#[case(r#"{ create = "none" }"#, 12, "a meaning of its own")]
+#[case(r#"{ fill = "dtaa" }"#, 10, "did you mean `data`")]
+#[case(r#"{ push = "data" }"#, 10, "`data` is no context")]
+#[case(r#"{ copy = "data" }"#, 1, "`to` is missing")]
+#[case(r#"{ verify = "data" }"#, 12, "unknown data `data`")]
+#[case(r#"{ stream = "data" }"#, 1, "of another kind")]
+#[case(r#"{ reset = "A" }"#, 1, "no primary context")]
+#[case(r#"{ pop = false }"#, 9, "write true")]
+#[case(r#"{ hold = 201 }"#, 10, "from 1 to 200")]
+#[case(r#"{ pop = true, only = "fxed" }"#, 22, "did you mean `fixed`")]
+#[case(r#"{ pop = true, on = [] }"#, 20, "names no thread")]
+#[case(r#"{ on = "main" }"#, 1, "does nothing")]
+#[case(r#""pop""#, 1, "must be a table")]
+#[case(r#"{ race = 1001, steps = [] }"#, 10, "from 1 to 1000")]
+#[case(r#"{ race = 2, steps = [{ alloc = "x" }] }"#, 22, "cannot be repeated")]
+#[case(r#"{ race = 2, steps = [{ race = 2, steps = [] }] }"#, 22, "cannot hold another")]
+fn a_bad_step_is_placed_and_a_remedy_given(#[case] step: &str, #[case] column: usize, #[case] words: &str) {
+    let said = complaint(&format!("steps = [{{ create = 'A' }}, {{ alloc = 'data' }},\n{step},\n{{ current = 'A' }}]"));
+    // Either of two equal keys may be blamed.
+    let place = if words == "given twice" { "f:2:".to_owned() } else { format!("f:2:{column}: ") };
+    assert!(said.starts_with(&place) && said.contains(words), "{said}");
+}
+
+#[rstest]
+#[case("version = 2", "f:1:11: ", "newer copycheck")]
+#[case("abuot = 'x'", "f:1:1: ", "did you mean `about`")]
+#[case("unchecked = 'yes'", "f:1:13: ", "true or false")]
+#[case("guarantee = 'INVALID_CONTXT'", "f:1:13: ", "did you mean `INVALID_CONTEXT`")]
+#[case("guarantee = 'SUCCESS'", "f:1:13: ", "unknown error")]
+#[case("extent = '8192x8192'", "f:1:10: ", "64 MiB")]
+#[case("extent = '64x64,lanes=2'", "f:1:10: ", "one plain value")]
+#[case("threads = ['worker']", "f:2:17: ", "did you mean `worker`")]
+fn a_bad_setting_is_placed_and_a_remedy_given(#[case] setting: &str, #[case] place: &str, #[case] words: &str) {
+    let said = complaint(&format!("{setting}\nsteps = [{{ on = 'wroker', current = 'none' }}]"));
+    assert!(said.starts_with(place) && said.contains(words), "{said}");
+}
+
+#[rstest]
+#[case::steps("", "{ current = 'none' }", 500, "500 steps")]
+#[case::threads("", "{ on = 't#', current = 'none' }", 16, "16 threads")]
+#[case::contexts("", "{ create = 'c#' }, { current = 'c#' }", 8, "8 created contexts")]
+#[case::memory("extent = '4096x4096'", "{ alloc = 'm#' }, { idle = 0 }", 16, "1 GiB")]
+fn a_limit_is_reached_but_not_passed(
+    #[case] setting: &str,
+    #[case] step: &str,
+    #[case] limit: usize,
+    #[case] words: &str,
+) {
+    let source = |count| {
+        let steps: Vec<String> = (0..count).map(|n: usize| step.replace('#', &n.to_string())).collect();
+        format!("{setting}\nsteps = [{}]", steps.join(","))
+    };
+    read("test", "f", &source(limit)).unwrap();
+    assert!(complaint(&source(limit + 1)).contains(words));
+}
+
+#[rstest]
+#[case("", "`steps` is missing")]
+#[case("steps = []", "nothing is checked")]
+#[case("steps = [{ pop = true }, { idle = 0, only = 'mistake' }]", "nothing is checked in the fixed variant")]
+fn a_scenario_that_cannot_fail_is_refused(#[case] source: &str, #[case] words: &str) {
+    assert!(complaint(source).contains(words), "{}", complaint(source));
+}
+
+#[rstest]
+fn deep_nesting_is_refused_with_the_stack_intact(#[values("[", "{ steps = ")] opening: &str) {
+    assert!(complaint(&format!("steps = {}", opening.repeat(20_000))).starts_with("f:1:"));
+}
+
+#[rstest]
+#[case(vec![b' '; (256 << 10) + 1], "256 KiB")]
+#[case(vec![0xe9, b'\n'], "not text")]
+#[case(b"s\0t\0".to_vec(), "not text")]
+fn a_file_that_is_too_large_or_no_text_is_refused(#[case] bytes: Vec<u8>, #[case] words: &str) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    assert!(load(file.path()).unwrap_err().contains(words));
+}
+
+#[rstest]
+fn a_guarantee_may_be_spelled_as_in_the_header(#[values("CUDA_ERROR_INVALID_HANDLE", "invalid_handle")] name: &str) {
+    let scenario = read("test", "f", &format!("guarantee = '{name}'\nsteps = [{{ idle = 0 }}]")).unwrap();
+    assert_eq!(scenario.guarantee, Some(Status::INVALID_HANDLE));
+}
+
+#[test]
+fn a_step_on_several_threads_becomes_one_for_each() {
+    let scenario = read("test", "f", "steps = [{ on = ['a', 'b'], event = '$.done' }, { idle = 0 }]").unwrap();
+    let steps: Vec<_> = scenario.steps.into_iter().map(|step| (step.thread, step.op)).collect();
+    assert_eq!(steps, [(0, Op::Event("a.done".into())), (1, Op::Event("b.done".into())), (0, Op::ExpectIdle(0))]);
+}
