@@ -136,6 +136,7 @@ fn a_run_of_nothing_is_no_pass() {
 #[case::crlf(SOUND.replace('\n', "\r\n").into())]
 #[case::utf16le(format!("\u{feff}{SOUND}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
 #[case::utf16be(format!("\u{feff}{SOUND}").encode_utf16().flat_map(u16::to_be_bytes).collect())]
+#[case::no_break_spaces(SOUND.replace(' ', "\u{a0}").into())]
 #[case::capitals(SOUND.to_uppercase().replace("CAFÉ", "Café").into())]
 fn a_file_is_read_however_it_was_saved(#[case] contents: Vec<u8>) {
     let report = run_file(contents, None, "").exits(0).json();

@@ -37,7 +37,8 @@ pub fn load(path: &Path) -> Result<String, String> {
         .filter(|text| !text.contains('\0'));
     let text =
         text.ok_or_else(|| format!("{} is not text in UTF-8, or in UTF-16 with a byte order mark", path.display()))?;
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    // Text pasted from a web page has no-break spaces, which nobody can see and TOML refuses.
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }
 
 /// The line and column of a byte, from 1.
