@@ -6,6 +6,7 @@
 //!
 //! [`Job`] runs a [`Case`], or the whole matrix, in the calling process and gives a [`Report`].
 //! [`Pattern`] fills and verifies memory of your own, so that you can test your own copy code.
+//! [`ContextGuard`] fails code of your own that leaves contexts changed.
 //! The driver is loaded at run time, so building needs no CUDA toolkit. The `cli` feature, which is
 //! on by default, is needed only for the `copycheck` binary.
 // Without the command, the parts that only it uses are left idle.
@@ -42,7 +43,7 @@ pub use gpu::measure;
 
 pub use case::{Case, CaseError};
 pub use matrix::Level;
-pub use own::{Buffer, CheckError, Pattern};
+pub use own::{Buffer, CheckError, ContextGuard, GuardError, Pattern};
 pub use report::{Counts, FailureKind, GpuResult, Group, Observed, Pair, Reason, Report, Shrunk, Totals, Verdict};
 pub use run::{Backend, Job, JobError};
 pub use verify::{Cause, Damage, Excerpt, Failure, Stray, Sums, Wrong};
