@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::common::{Outcome, clean, has_no_nvidia, standin};
+use crate::lab::scenarios;
 
 pub type Check = (&'static str, fn());
 
@@ -16,7 +18,7 @@ macro_rules! checks {
 pub const CHECKS: &[Check] = checks![
     gpu_cells_follow_the_gpus_and_pass_with_a_summary,
     gpu_cells_are_skipped_only_with_no_nvidia_driver_or_gpu,
-    the_gpu_profile_never_skips_them,
+    the_gpu_and_lab_profiles_never_skip_them,
     simulator_cells_ignore_what_describes_the_real_machine,
     the_backend_variable_never_puts_a_gpu_cell_on_the_simulator,
     a_machine_that_does_not_work_fails_with_the_cause,
@@ -29,6 +31,10 @@ pub const CHECKS: &[Check] = checks![
     a_name_that_matches_nothing_fails,
     each_injected_fault_fails_a_cell,
     a_cell_needs_one_run_whose_report_earns_the_pass,
+    every_scenario_is_a_test_on_one_and_two_simulated_gpus,
+    mistakes_reach_a_gpu_only_in_the_lab_profile,
+    scenarios_are_ignored_if_a_gpu_of_theirs_is_exclusive,
+    a_scenario_needs_a_report_of_itself,
 ];
 
 const CELL: &str = "cuda::all::small::reported";
@@ -91,9 +97,11 @@ fn gpu_cells_are_skipped_only_with_no_nvidia_driver_or_gpu() {
     assert!(!live.is_empty() || ignored.contains("cuda::gpu0::small::copies"), "{ignored:?}");
 }
 
-fn the_gpu_profile_never_skips_them() {
-    let (live, _) = Rig::default().with("NEXTEST_PROFILE", "gpu").list("cuda::");
-    assert!(live.contains(EVERY_GPU) || live.contains(UNLISTED), "{live:?}");
+fn the_gpu_and_lab_profiles_never_skip_them() {
+    for profile in ["gpu", "lab"] {
+        let (live, _) = Rig::default().with("NEXTEST_PROFILE", profile).list("cuda::");
+        assert!(live.contains(EVERY_GPU) || live.contains(UNLISTED), "{live:?}");
+    }
 }
 
 fn simulator_cells_ignore_what_describes_the_real_machine() {
@@ -161,7 +169,7 @@ fn cells_with_nothing_to_run_are_ignored() {
     assert!(live.contains("cuda::gpu0::small::copies") && ignored.contains("cuda::gpu0::large::host-copies"));
 
     let rig = Rig::on("gpus=1,no-pools").with("COPYCHECK_FILTER", "path=pool*");
-    assert_eq!(rig.list("cuda::").0, [EVERY_GPU.to_owned()].into());
+    assert_eq!(&rig.list("cuda::").0 - &lab_tests("cuda", &["fixed"]), [EVERY_GPU.to_owned()].into());
     rig.run(EVERY_GPU).exits(FAILED).says("no cell runs on GPU 0");
     let mut forced = rig.command(&["--exact", "cuda::gpu0::small::reported", "--ignored"]);
     Outcome::of(&mut forced).exits(FAILED).says("every selected case was skipped");
@@ -215,12 +223,16 @@ fn each_injected_fault_fails_a_cell() {
 }
 
 /// A script takes the binary's place: it logs its command, prints a report and exits with a status.
-fn a_cell_needs_one_run_whose_report_earns_the_pass() {
-    let folder = tempfile::tempdir().unwrap();
-    let (script, log) = (folder.path().join("copycheck"), folder.path().join("log"));
+fn scripted(folder: &Path) -> (Rig, PathBuf) {
+    let (script, log) = (folder.join("copycheck"), folder.join("log"));
     fs::write(&script, "#!/bin/sh\necho \"$1\" >>\"$LOG\"\necho \"$REPORT\"\nexit \"$STATUS\"\n").unwrap();
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
-    let rig = Rig::default().with("NEXTEST_BIN_EXE_copycheck", script.display()).with("LOG", log.display());
+    (Rig::default().with("NEXTEST_BIN_EXE_copycheck", script.display()).with("LOG", log.display()), log)
+}
+
+fn a_cell_needs_one_run_whose_report_earns_the_pass() {
+    let folder = tempfile::tempdir().unwrap();
+    let (rig, log) = scripted(folder.path());
     let run = |report: &str, status: i32| rig.clone().with("REPORT", report).with("STATUS", status).run(CELL);
 
     let good = r#"{"verdict":"pass","backend":"cuda","totals":{"passed":1},"groups":[{"name":"all/small/reported"}]}"#;
@@ -232,4 +244,52 @@ fn a_cell_needs_one_run_whose_report_earns_the_pass() {
     run(&good.replace("cuda", "sim"), 0).exits(FAILED).says("backend");
     run(&good.replace(":1", ":0"), 0).exits(FAILED).says("no case passed");
     run(&good.replace("reported", "sizes"), 0).exits(FAILED).says("not of the cell");
+}
+
+fn lab_tests(machine: &str, variants: &[&str]) -> BTreeSet<String> {
+    let tests = |name: String| variants.iter().map(move |variant| format!("{machine}::lab::{name}::{variant}"));
+    scenarios().unwrap().into_iter().flat_map(tests).collect()
+}
+
+fn every_scenario_is_a_test_on_one_and_two_simulated_gpus() {
+    let (rig, first) = (Rig::on("").with("COPYCHECK_VARIANT", "mistake"), &scenarios().unwrap()[0]);
+    let (live, _) = rig.list("sim");
+    for (machine, placement) in [("sim1", "two contexts"), ("sim2", "two GPUs")] {
+        assert!(live.is_superset(&lab_tests(machine, &["mistake", "fixed"])), "{live:?}");
+        rig.run(&format!("{machine}::lab::{first}::fixed")).exits(0).says(placement);
+    }
+    rig.run("sim1::lab::nothing::fixed").exits(FAILED).says("no scenario");
+}
+
+fn mistakes_reach_a_gpu_only_in_the_lab_profile() {
+    let (folder, mistakes) = (tempfile::tempdir().unwrap(), lab_tests("cuda", &["mistake"]));
+    let (mistake, (script, log)) = (mistakes.first().unwrap(), scripted(folder.path()));
+    let under = |profile| Rig::on("gpus=2").with("NEXTEST_PROFILE", profile);
+    for profile in ["default", "gpu"] {
+        assert_eq!(under(profile).list("cuda::lab::"), (lab_tests("cuda", &["fixed"]), [].into()));
+        script.clone().with("NEXTEST_PROFILE", profile).run(mistake).exits(FAILED).says("--profile lab");
+    }
+    assert!(!log.exists(), "the binary was started");
+    assert_eq!(under("lab").list("cuda::lab::"), (lab_tests("cuda", &["mistake", "fixed"]), [].into()));
+    under("lab").run(mistake).exits(0);
+    under("lab").with("COPYCHECK_EXPECT_GPUS", 4).run(mistake).exits(FAILED).says("expected 4 GPUs");
+}
+
+fn scenarios_are_ignored_if_a_gpu_of_theirs_is_exclusive() {
+    let (rig, twins) = (Rig::on("gpus=3,mode=exclusive,sick=1"), lab_tests("cuda", &["fixed"]));
+    assert_eq!(rig.list("cuda::lab::"), ([].into(), twins.clone()));
+    rig.run(twins.first().unwrap()).exits(FAILED).says("exclusive mode");
+    assert_eq!(rig.with("COPYCHECK_DEVICES", "0,2").list("cuda::lab::"), (twins, [].into()));
+}
+
+fn a_scenario_needs_a_report_of_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    let rig = scripted(folder.path()).0.with("STATUS", 0);
+    let run = |report: &str| rig.clone().with("REPORT", report).run("cuda::lab::one::fixed");
+
+    let good = r#"{"verdict":"pass","backend":"cuda","scenarios":[{"name":"one","trials":[{"variant":"fixed"}]}]}"#;
+    run(good).exits(0);
+    run(&good.replace("cuda", "sim")).exits(FAILED).says("backend");
+    run(&good.replace("one", "two")).exits(FAILED).says("not of the fixed variant");
+    run(&good.replace("fixed", "mistake")).exits(FAILED).says("not of the fixed variant");
 }

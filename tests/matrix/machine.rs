@@ -33,8 +33,9 @@ impl Machine {
     /// A `copycheck` command on this machine. The option that names the backend beats the variable.
     pub fn command(self, arguments: &str) -> Command {
         let Machine::Sim(gpus) = self else { return inheriting(&format!("{arguments} --backend cuda")) };
+        let mut command = copycheck(&format!("{arguments} --backend sim --sim-gpus {gpus}"));
         // The simulator has none of the real drivers' defects, so no cell of its is skipped.
-        let mut command = copycheck(&format!("{arguments} --backend sim --sim-gpus {gpus} --known-defects"));
+        command.env("COPYCHECK_KNOWN_DEFECTS", "1");
         for name in PORTABLE.map(|name| format!("COPYCHECK_{name}")) {
             command.envs(env::var_os(&name).map(|value| (name, value)));
         }
@@ -69,8 +70,12 @@ fn inheriting(arguments: &str) -> Command {
     command
 }
 
+pub fn is_profile(name: &str) -> bool {
+    env::var_os("NEXTEST_PROFILE").is_some_and(|profile| profile == name)
+}
+
 /// Whether the GPU tests may be skipped: nothing of NVIDIA's is here, and nothing says that it should be.
 pub fn needs_no_gpu() -> bool {
-    let is_demanded = env::var_os("NEXTEST_PROFILE").is_some_and(|profile| profile == "gpu");
+    let is_demanded = is_profile("gpu") || is_profile("lab");
     !is_demanded && Outcome::of(&mut inheriting("devices --backend auto --json -")).json()["backend"] == "sim"
 }

@@ -1,10 +1,11 @@
-//! One test for each cell of the matrix, on four simulated machines and on the GPUs of this one.
+//! One test for each cell of the matrix and each scenario of the lab, on simulated machines and on the GPUs of this one.
 //!
 //! A test runs the `copycheck` binary, whose worker process survives a driver that crashes or hangs.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod harness;
+mod lab;
 mod listing;
 mod machine;
 mod test;

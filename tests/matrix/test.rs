@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::common::Outcome;
 use crate::harness::{CHECKS, Check};
+use crate::lab;
 use crate::machine::{EXTRAS, Machine};
 
 const EVERY_GPU: &str = "every_gpu_has_a_cell";
@@ -18,6 +19,8 @@ const UNLISTED: &str = "cells_can_be_listed";
 pub enum Test {
     /// A cell, by its name in `copycheck list --cells`.
     Cell(Machine, String),
+    /// A built-in scenario, and one of its variants.
+    Lab(Machine, String, &'static str),
     /// A cell answers only for its own GPUs, so this looks for one that no cell uses.
     EveryGpu,
     /// What one of [`EXTRAS`] asks for.
@@ -31,6 +34,7 @@ impl Display for Test {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Test::Cell(machine, cell) => write!(f, "{machine}::{}", cell.replace('/', "::")),
+            Test::Lab(machine, scenario, variant) => write!(f, "{machine}::lab::{scenario}::{variant}"),
             Test::EveryGpu => write!(f, "cuda::{EVERY_GPU}"),
             Test::Extra((_, name)) => write!(f, "cuda::{name}"),
             Test::Unlisted(machine) => write!(f, "{machine}::{UNLISTED}"),
@@ -45,6 +49,10 @@ impl Test {
         if first == "harness" {
             return CHECKS.iter().find(|check| check.0 == rest).map(Test::Harness);
         }
+        if let Some((scenario, variant)) = rest.strip_prefix("lab::").and_then(|rest| rest.rsplit_once("::")) {
+            let variant = lab::VARIANTS.into_iter().find(|known| *known == variant)?;
+            return Some(Test::Lab(Machine::named(first)?, scenario.to_owned(), variant));
+        }
         match (Machine::named(first)?, rest) {
             (machine, UNLISTED) => Some(Test::Unlisted(machine)),
             (machine, cell) if cell.contains("::") => Some(Test::Cell(machine, cell.replace("::", "/"))),
@@ -57,15 +65,17 @@ impl Test {
     pub fn run(&self) -> Result<(), String> {
         match self {
             Test::Cell(machine, cell) => run_cell(*machine, cell),
+            Test::Lab(machine, scenario, variant) => lab::run(*machine, scenario, variant),
             Test::EveryGpu => every_gpu_has_a_cell(),
             Test::Extra((variable, _)) => {
                 let value = env::var_os(variable).ok_or_else(|| format!("this test needs {variable}"))?;
                 let mut command = Machine::Cuda.command("run --json -");
                 command.env(variable, value).env_remove("COPYCHECK_FILTER").env_remove("COPYCHECK_CELL");
-                passing_report(Machine::Cuda, &mut command).map(drop)
+                passing_cases(Machine::Cuda, &mut command).map(drop)
             }
             Test::Unlisted(machine) => {
                 machine.list("--cells --runnable")?;
+                lab::scenarios()?;
                 Err("the cells could not be listed when this run began, so none was run; they can be now".to_owned())
             }
             Test::Harness((_, check)) => {
@@ -77,7 +87,7 @@ impl Test {
 }
 
 /// Makes a run and prints its summary. The exit status and the report must both show a pass on this machine.
-fn passing_report(machine: Machine, command: &mut Command) -> Result<Value, String> {
+pub fn passing_report(machine: Machine, command: &mut Command) -> Result<Value, String> {
     // Plain `cargo test` has threads where nextest has a test group.
     static GPUS: Mutex<()> = Mutex::new(());
     let _turn = (machine == Machine::Cuda).then(|| GPUS.lock());
@@ -86,21 +96,24 @@ fn passing_report(machine: Machine, command: &mut Command) -> Result<Value, Stri
     print!("{}", outcome.stderr);
     let report = outcome.json();
     if outcome.code != Some(0) {
-        Err(format!("`copycheck run` {}", outcome.status()))
+        Err(format!("`copycheck` {}", outcome.status()))
     } else if report["verdict"] != "pass" {
         Err(format!("the report's verdict is {}", report["verdict"]))
     } else if report["backend"] != machine.backend() {
         Err(format!("the report's backend is {}, not {}", report["backend"], machine.backend()))
-    } else if report["totals"]["passed"].as_u64().unwrap_or(0) == 0 {
-        Err("no case passed".to_owned())
     } else {
         Ok(report)
     }
 }
 
+fn passing_cases(machine: Machine, command: &mut Command) -> Result<Value, String> {
+    let report = passing_report(machine, command)?;
+    if report["totals"]["passed"].as_u64().unwrap_or(0) == 0 { Err("no case passed".to_owned()) } else { Ok(report) }
+}
+
 fn run_cell(machine: Machine, cell: &str) -> Result<(), String> {
     let mut command = machine.command("run --json -");
-    let report = passing_report(machine, command.arg(format!("--cell={}", globset::escape(cell))))?;
+    let report = passing_cases(machine, command.arg(format!("--cell={}", globset::escape(cell))))?;
     match report["groups"].as_array().map(Vec::as_slice) {
         Some([group]) if group["name"] == cell => Ok(()),
         _ => Err(format!("the report is not of the cell {cell} alone")),
