@@ -8,6 +8,7 @@ use super::args::{DriverArgs, number};
 use super::entry::interrupt_flag;
 use super::exit::{Error, Exit};
 use super::output::{Destination, say};
+use crate::export::{scenario_ending, scenario_program};
 use crate::lab::{self, BUILT_IN, LabReport, Scenario, Variant};
 use crate::report::{SIMULATOR_NOTICE, Verdict};
 use crate::run::process::{Programme, run_lab};
@@ -26,6 +27,8 @@ pub enum LabCommand {
     /// Run scenarios and explain them; with none named, all the built-in ones
     #[command(after_help = XID_WARNING)]
     Run(LabRunArgs),
+    /// Write a scenario as a standalone C program, or as a .cu one if it uses the runtime API
+    Export(LabExportArgs),
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -60,6 +63,18 @@ pub struct LabRunArgs {
     driver: DriverArgs,
 }
 
+#[derive(Debug, Args)]
+pub struct LabExportArgs {
+    #[arg(value_name = "NAME or FILE")]
+    scenario: PathBuf,
+    /// The mistake, or its corrected twin
+    #[arg(long, env = "COPYCHECK_VARIANT", ignore_case = true, default_value = "mistake")]
+    variant: VariantArg,
+    /// Where the program goes; - is standard output
+    #[arg(long, value_name = "FILE", default_value = "-")]
+    out: PathBuf,
+}
+
 fn built_in(name: &str) -> Result<(&'static str, &'static str), Error> {
     let found = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
     found.copied().ok_or_else(|| {
@@ -90,6 +105,7 @@ fn all() -> Result<Vec<Scenario>, Error> {
 pub fn lab(command: &LabCommand) -> Result<Exit, Error> {
     let text = match command {
         LabCommand::Run(args) => return run(args),
+        LabCommand::Export(args) => return export(args),
         LabCommand::Show { name } => built_in(name)?.1.to_owned(),
         LabCommand::List => {
             let width = BUILT_IN.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
@@ -97,6 +113,27 @@ pub fn lab(command: &LabCommand) -> Result<Exit, Error> {
         }
     };
     Destination::Stdout.write(&text).map(|()| Exit::Passed)
+}
+
+fn export(args: &LabExportArgs) -> Result<Exit, Error> {
+    let (scenario, variant) = (scenario(&args.scenario)?, Variant::from(args.variant));
+    if !scenario.variants().contains(&variant) {
+        return Err(Error::bad_input(format!("{} has no corrected twin; leave out --variant", scenario.name)));
+    }
+    let (out, ending) = (Destination::check(&args.out)?, scenario_ending(&scenario));
+    if std::fs::canonicalize(&args.scenario).is_ok_and(|path| out == Destination::File(path)) {
+        return Err(Error::bad_input(format!("the program would replace the scenario {}", args.scenario.display())));
+    }
+    // Compilers choose the language by the ending. A name with none may be that of a redirected stream.
+    if matches!(out, Destination::File(_)) && args.out.extension().is_some_and(|given| given != ending) {
+        return Err(Error::bad_input(format!(
+            "{} uses the {} API, so its program is a .{ending} file; use --out {}",
+            scenario.name,
+            if scenario.is_runtime { "runtime" } else { "driver" },
+            args.out.with_extension(ending).display()
+        )));
+    }
+    out.write(&scenario_program(&scenario, variant)).map(|()| Exit::Passed)
 }
 
 fn run(args: &LabRunArgs) -> Result<Exit, Error> {

@@ -62,9 +62,22 @@ fn name(part: &str) -> Option<&str> {
 
 /// The helpers that `code` uses, and those that `roots` name.
 pub fn helpers(code: &str, roots: &[&str]) -> Helpers {
-    let parts = FILES.iter().flat_map(|file| file.trim_end().split("\n\n"));
-    let parts: Vec<_> = parts.filter_map(|part| Some((name(part)?, part))).collect();
-    let used = reachable(&parts, words(code).chain(roots.iter().copied()));
+    helpers_among(&FILES, code, roots)
+}
+
+fn parts<'a>(files: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+    files.iter().flat_map(|file| file.trim_end().split("\n\n")).filter_map(|part| Some((name(part)?, part))).collect()
+}
+
+/// The parts of these names, for programs that have other helpers.
+pub fn shared(names: &[&str]) -> String {
+    let all = [parts(&[BASE]), parts(&FILES)].concat();
+    join(all.iter().filter(|(name, _)| names.contains(name)).map(|(_, part)| part), "\n\n")
+}
+
+/// The same as [`helpers`], from other files.
+pub fn helpers_among(files: &[&str], code: &str, roots: &[&str]) -> Helpers {
+    let used = reachable(&parts(files), words(code).chain(roots.iter().copied()));
     let (functions, others): (Vec<&str>, Vec<&str>) = used.into_iter().partition(|part| signature(part).is_some());
     let prototypes = functions.iter().filter_map(|part| signature(part)).filter(|text| text.starts_with("static"));
     let prototypes = join(prototypes.map(|signature| format!("{signature};")), "\n");

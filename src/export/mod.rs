@@ -1,4 +1,4 @@
-//! A plan printed as a standalone C program.
+//! A plan, or a scenario of the lab, printed as a standalone C program.
 
 mod calls;
 mod code;
@@ -9,6 +9,8 @@ mod names;
 mod program;
 mod ptx;
 mod readback;
+mod scenario;
 mod steps;
 
 pub use program::reproducer;
+pub use scenario::{scenario_ending, scenario_program};

@@ -95,7 +95,7 @@ fn function_name(place: usize) -> String {
     if place == 0 { "steps".to_owned() } else { format!("steps{}", place + 1) }
 }
 
-fn banner(title: &str) -> String {
+pub fn banner(title: &str) -> String {
     format!("// {:-<117}", format!("---- {title} "))
 }
 

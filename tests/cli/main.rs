@@ -10,6 +10,7 @@ mod export;
 mod faults;
 mod files;
 mod lab;
+mod lab_export;
 mod listing;
 mod reports;
 mod rig;

@@ -1,0 +1,168 @@
+// Ends a step at the first call that fails.
+#define TRY(...) \
+    do { \
+        int failure = noted((int)(__VA_ARGS__), #__VA_ARGS__); \
+        if (failure) return failure; \
+    } while (0)
+
+static int noted(int code, const char *call) {
+    if (code && result && !result->call) result->call = call;
+    return code;
+}
+
+static const char *short_name(int code) {
+    const char *name = error_name(code);
+    return strncmp(name, "CUDA_ERROR_", 11) ? name : name + 11;
+}
+
+// It skips the exit handlers, in which a misused driver could crash or hang.
+static void give_up(const char *why, int code) {
+    printf("\ncould not test: %s%s%s\n", why, code ? ": " : "", code ? short_name(code) : "");
+    _exit(UNTESTED);
+}
+
+static void print_step(int place) {
+    const Step *step = &steps[place];
+    printf("line %3d", step->line);
+    if (step->race) printf(", round %d", this_round + 1);
+    printf("  %-8s  %-10s  %s: ", thread_names[step->thread], results[place].under, step->text);
+}
+
+static void print_result(int place) {
+    const Result *got = &results[place];
+    if (got->code && got->call) printf("%s from %.*s\n", short_name(got->code), (int)strcspn(got->call, "("), got->call);
+    else if (got->code) puts(short_name(got->code));
+    else if (got->found[0]) printf("WRONG: %s\n", got->found);
+    else puts(steps[place].flags & CHECKS ? "right" : "ok");
+}
+
+// Alone, a step is announced first, in case it never returns. In a race that would put the threads in order.
+static int take_step(int place) {
+    const Step *step = &steps[place];
+    result = &results[place];
+    result->place = place, result->turn = __sync_add_and_fetch(&turns, 1);
+    if (!(step->flags & ON_MAIN)) snprintf(result->under, sizeof result->under, "%s", label_of(current_context(), "none"));
+    if (!step->race) print_step(place);
+    result->code = step->flags & ON_MAIN ? step->function() : perform(step);
+    if (!step->race) print_result(place);
+    return result->code;
+}
+
+// The life of one of the scenario's threads.
+static void *act(void *cue) {
+    int thread = (int)((sem_t *)cue - cues);
+    for (;;) {
+        while (sem_wait((sem_t *)cue)) continue;
+        if (steps[block_start].race) pthread_barrier_wait(&start_line);
+        for (int place = block_start; place < block_end; place++)
+            if (steps[place].thread == thread && !(steps[place].flags & ON_MAIN) && take_step(place) && !IS_UNCHECKED) break;
+        if (sem_post(&answers)) return NULL;
+    }
+}
+
+// Runs one step, or one round of a race and then its `verify` steps. Says whether a call failed.
+static int run_block(void) {
+    int is_cued[ACTORS] = {0}, count = 0, has_erred = 0;
+    memset(&results[block_start], 0, (size_t)(block_end - block_start) * sizeof *results);
+    for (int place = block_start; place < block_end; place++)
+        if (!(steps[place].flags & ON_MAIN)) count += !is_cued[steps[place].thread]++;
+    if (count) pthread_barrier_init(&start_line, NULL, (unsigned)count);
+    for (int thread = 0; thread < ACTORS; thread++)
+        if (is_cued[thread]) sem_post(&cues[thread]);
+    for (int i = 0; i < count; i++)
+        while (sem_wait(&answers)) continue;
+    if (count) pthread_barrier_destroy(&start_line);
+    for (int place = block_start; place < block_end; place++) has_erred |= results[place].code != 0;
+    for (int place = block_start; place < block_end; place++) {
+        int code = steps[place].new_memory && !has_erred ? zero_memory(steps[place].new_memory) : 0;
+        if (code) give_up("a new memory could not be zeroed", code);
+        if ((steps[place].flags & ON_MAIN) && (!has_erred || IS_UNCHECKED)) has_erred |= take_step(place) != 0;
+    }
+    return has_erred;
+}
+
+// Takes in the block's results, in the order that its steps began. Says whether any went wrong.
+// Of a race, only the first round and the first to go wrong are printed.
+static int review_block(int first_turn, int bad_rounds) {
+    int is_bad = 0;
+    for (int place = block_start; place < block_end; place++) is_bad |= results[place].code || results[place].found[0];
+    for (int turn = first_turn; turn <= turns; turn++) {
+        int place = block_start;
+        while (results[place].turn != turn) place++;
+        const Result *got = &results[place];
+        if (steps[place].race && (this_round == 0 || (is_bad && !bad_rounds))) print_step(place), print_result(place);
+        if (got->code == CUDA_ERROR_OUT_OF_MEMORY) give_up("the GPU is too full", got->code);
+        if (!so_far.code) so_far.code = got->code;
+        if (!so_far.found[0]) strcpy(so_far.found, got->found);
+        so_far.checks += !got->code && (steps[place].flags & CHECKS);
+    }
+    return is_bad;
+}
+
+// Prints each thread's sums among the steps that were reached. Says whether all of their kernels ran.
+static int print_sums(void) {
+    int have_all_run = 1;
+    for (int thread = 0; thread < ACTORS; thread++) {
+        int count = 0;
+        for (int place = 0; place < block_end; place++) {
+            if (steps[place].thread != thread || !(steps[place].flags & SUMS)) continue;
+            int has_run = tallies[place].token == 1 && tallies[place].examined == ROW_BYTES * HEIGHT * DEPTH;
+            if (count++) printf(", ");
+            else printf("sums of %s: ", thread_names[thread]);
+            if (has_run) printf("%#llx", tallies[place].sum);
+            else printf("none");
+            have_all_run &= has_run;
+        }
+        if (count) puts("");
+    }
+    return have_all_run;
+}
+
+// A created context leaves the primary ones asleep, and no step can name it.
+static int set_up(void) {
+    int count = 0;
+    char name[128];
+    void *pinned = NULL;
+    TRY(cuInit(0));
+    TRY(cuDeviceGetCount(&count));
+    TRY(cuDeviceGet(&devices[0], 0));
+    TRY(cuDeviceGet(&devices[1], count > 1));
+    TRY(cuDeviceGetName(name, sizeof name, devices[0]));
+    TRY(cuCtxCreate(&observer, 0, devices[0]));
+    TRY(cuMemHostAlloc(&pinned, STEPS * sizeof(Tally), CU_MEMHOSTALLOC_PORTABLE));
+    tallies = (Tally *)memset(pinned, 0, STEPS * sizeof(Tally));
+    printf("%s, on %s (%s)\n", TITLE, count > 1 ? "two GPUs, 0 and 1" : "two contexts of GPU 0", name);
+    return 0;
+}
+
+int main(int count, char **arguments) {
+    if (count == 2 && !strcmp(arguments[1], "--child")) answer_parent();
+    setvbuf(stdout, NULL, _IONBF, 0);
+    int code = set_up(), is_over = 0, rounds = 0, bad_rounds = 0;
+    if (code) give_up("the driver could not be started", code);
+    pthread_t threads[ACTORS];
+    sem_init(&answers, 0, 0);
+    for (int thread = 0; thread < ACTORS; thread++)
+        if (sem_init(&cues[thread], 0, 0) || pthread_create(&threads[thread], NULL, act, &cues[thread]))
+            give_up("a thread could not be started", 0);
+    while (block_end < STEPS && !is_over) {
+        const Step *first = &steps[block_start = block_end++];
+        while (first->race && block_end < STEPS && steps[block_end].race == first->race) block_end++;
+        for (this_round = 0; this_round < first->rounds && !is_over; this_round++) {
+            int first_turn = turns + 1;
+            is_over = run_block() && !IS_UNCHECKED;
+            int is_bad = review_block(first_turn, bad_rounds);
+            if (first->race) rounds++, bad_rounds += is_bad;
+        }
+    }
+    // An error here would have shown in a check, or comes after the last one.
+    wait_for_all();
+    int have_all_run = print_sums() && so_far.checks;
+    if (!have_all_run && !so_far.code && !so_far.found[0]) strcpy(so_far.found, "a sum or check never ran");
+    if (rounds) printf("%d of %d rounds went wrong\n", bad_rounds, rounds);
+    if (so_far.found[0]) printf("outcome: silently wrong (%s)\n", so_far.found);
+    else if (so_far.code) printf("outcome: refused (%s)\n", short_name(so_far.code));
+    else puts("outcome: worked");
+    // Nothing is cleaned up, as handles may be stale.
+    _exit(so_far.found[0] || so_far.code ? WENT_WRONG : WORKED);
+}

@@ -1,0 +1,28 @@
+static int start_cuda(void) {
+    CUcontext context;
+    TRY(cuInit(0));
+    TRY(cuCtxCreate(&context, 0, devices[0]));
+    return 0;
+}
+
+static const char *error_name(int code) {
+    const char *name = NULL;
+    return cuGetErrorName((CUresult)code, &name) == CUDA_SUCCESS && name ? name : "an error with no name";
+}
+
+static int perform(const Step *step) {
+    return step->function();
+}
+
+static CUDA_MEMCPY2D copy_2d(const Thing *from, const Thing *to) {
+    CUDA_MEMCPY2D copy;
+    DESCRIBE_PLANE(copy, from, to);
+    return copy;
+}
+
+static CUDA_MEMCPY3D_PEER copy_3d_peer(const Thing *from, const Thing *to) {
+    CUDA_MEMCPY3D_PEER copy;
+    DESCRIBE_SOLID(copy, from, to);
+    copy.srcContext = from->owner, copy.dstContext = to->owner;
+    return copy;
+}

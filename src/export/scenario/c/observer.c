@@ -1,0 +1,71 @@
+// The main thread binds a memory's context, or its own if that is dead. So looking never changes another thread's.
+static int approach(const Thing *memory) {
+    const Context *known = look_up(memory->owner);
+    TRY(cuCtxSetCurrent(known && known->is_alive ? memory->owner : observer));
+    return 0;
+}
+
+// Host memory for the main thread, with every byte set to `value`.
+static const Thing *scratch(int value) {
+    static Thing memory;
+    memory.storage = PAGEABLE;
+    if (!memory.pointer) memory.pointer = host_memory(BYTES);
+    memset(memory.pointer, value, BYTES);
+    return &memory;
+}
+
+// A new memory would otherwise hold whatever was there before.
+static int zero_memory(const Thing *memory) {
+    if (memory->storage == PINNED || memory->storage == PAGEABLE) {
+        memset(memory->pointer, 0, BYTES);
+        return 0;
+    }
+    CUDA_MEMCPY3D copy = copy_3d(scratch(0), memory);
+    TRY(approach(memory));
+    TRY(cuMemcpy3D(&copy));
+    TRY(cuCtxSynchronize());
+    return 0;
+}
+
+static int wait_for_all(void) {
+    for (int i = 0; i < context_count; i++) {
+        if (!contexts[i].is_alive) continue;
+        TRY(cuCtxSetCurrent(contexts[i].handle));
+        TRY(cuCtxSynchronize());
+    }
+    return 0;
+}
+
+static int holds(const Thing *host, const Data *data, int in_round) {
+    Tally tally;
+    memset(&tally, 0, sizeof tally);
+    visit_box(whole_box(host->handle, data, in_round), &tally);
+    return tally.wrong == 0;
+}
+
+// What a host memory holds, if it is not the data that is wanted, or zeros where none is.
+static const char *what_else(const Thing *host, const Data *wanted) {
+    int in_round = wanted && wanted->written_in > 0 ? wanted->written_in : 0;
+    if (holds(host, wanted, in_round)) return "";
+    if (holds(host, NULL, 0)) return "zeros";
+    if (in_round > 0 && holds(host, wanted, in_round - 1)) return "the data of the round before";
+    for (Data **data = all_data; *data; data++)
+        if ((*data)->written_in >= 0 && holds(host, *data, (*data)->written_in)) return (*data)->description;
+    return "other bytes";
+}
+
+static int verify_memory(const Thing *memory, const Data *wanted) {
+    TRY(wait_for_all());
+    const Thing *host = memory;
+    int is_gone = memory->is_freed || !memory->handle;
+    if (!is_gone && (memory->storage == DEVICE || memory->storage == ARRAY)) {
+        // A download that is lost must not read as zeros, which a scenario may expect.
+        CUDA_MEMCPY3D copy = copy_3d(memory, host = scratch(0x55));
+        TRY(approach(memory));
+        int code = noted(cuMemcpy3D(&copy), "cuMemcpy3D");
+        is_gone = code == CUDA_ERROR_INVALID_VALUE;
+        if (code && !is_gone) return code;
+    }
+    snprintf(result->found, sizeof result->found, "%s", is_gone ? "the memory is gone" : what_else(host, wanted));
+    return 0;
+}
