@@ -13,6 +13,8 @@ pub enum Event {
     Began { step: usize, round: u32, context: Option<Label>, is_implicit: bool },
     /// The latest step to begin has returned. `made` is the context that it created, retained or selected.
     Ended { status: Status, made: Option<Label>, found: Option<Found> },
+    /// The wait for all work, after the last step, returned this error.
+    Settled(Status),
     /// The value of a `sum` step; none if its kernel never ran.
     Summed { step: usize, sum: Option<u64> },
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::rules::{Breach, Referee};
-use super::{Ending, Event, Found, Op, Scenario, Variant};
+use super::{Ending, Event, Found, Op, Scenario, Step, Variant};
 use crate::driver::Status;
 
 const BLAMELESS: &str = "it went wrong although no rule had been broken";
@@ -90,7 +90,9 @@ pub fn explain(scenario: &Scenario, variant: Variant, events: &[Event], ending: 
     let (mut referee, mut rows, mut sums) =
         (Referee::new(scenario, variant), Vec::<Row>::new(), Vec::<(String, Vec<_>)>::new());
     let (mut error, mut wrong, mut checks, mut latest) = (None, None, 0, None);
-    for event in events {
+    let unreported =
+        if *ending == Ending::Finished { Vec::new() } else { first_round_in_flight(scenario, variant, events) };
+    for event in events.iter().chain(&unreported) {
         match event {
             Event::Began { step, round, context, is_implicit } => {
                 let step = &scenario.steps[*step];
@@ -126,6 +128,7 @@ pub fn explain(scenario: &Scenario, variant: Variant, events: &[Event], ending: 
                 }
                 wrong = wrong.or(found);
             }
+            Event::Settled(status) => _ = error.get_or_insert(*status),
             Event::Summed { step, sum } => {
                 let (thread, sum) =
                     (&scenario.threads[scenario.steps[*step].thread], sum.map(|sum| format!("{sum:#x}")));
@@ -149,8 +152,43 @@ pub fn explain(scenario: &Scenario, variant: Variant, events: &[Event], ending: 
     };
     let (timeline, bad_rounds) = abridge(rows);
     let mut trial = Trial { variant, outcome, detail, error, bad_rounds, timeline, sums, failure: None };
-    trial.failure = failure(scenario, &trial);
+    let lost = referee
+        .lost_binding
+        .filter(|_| unreported.is_empty())
+        .map(|line| format!("by line {line}, the driver had lost the thread's binding"));
+    trial.failure = failure(scenario, &trial).or(lost);
     trial
+}
+
+/// A round of a race is reported when it ends. If the worker died in a race's first round, gives the steps of that.
+fn first_round_in_flight(scenario: &Scenario, variant: Variant, events: &[Event]) -> Vec<Event> {
+    let (mut last, mut contexts) = (None, vec![None; scenario.threads.len()]);
+    for event in events {
+        match (event, last.map(|step: usize| &scenario.steps[step])) {
+            (Event::Began { step, context, .. }, _) => {
+                last = Some(*step);
+                contexts[scenario.steps[*step].thread] =
+                    context.clone().or(contexts[scenario.steps[*step].thread].take());
+            }
+            (Event::Ended { made: Some(made), .. }, Some(step)) if !matches!(step.op, Op::Retain { .. }) => {
+                contexts[step.thread] = Some(made.clone());
+            }
+            _ => {}
+        }
+    }
+    let mut rest = scenario.steps_of(variant).filter(|(place, _)| Some(*place) > last).peekable();
+    let is_new = |race: &_| last.is_none_or(|last| scenario.steps[last].race != Some(*race));
+    let race = rest.peek().and_then(|(_, step)| step.race).filter(is_new);
+    if race.is_none() || matches!(events.last(), Some(Event::Began { .. })) {
+        return Vec::new();
+    }
+    let began = |(step, taken): (usize, &Step)| Event::Began {
+        step,
+        round: 0,
+        context: contexts[taken.thread].clone(),
+        is_implicit: false,
+    };
+    rest.take_while(|(_, step)| step.race == race).filter(|(_, step)| !step.op.is_check()).map(began).collect()
 }
 
 /// Keeps a race's first round, its first with a breach and its first to go wrong. Counts the rounds.
@@ -181,8 +219,11 @@ fn failure(scenario: &Scenario, trial: &Trial) -> Option<String> {
             Some(BLAMELESS.to_owned())
         }
         (Variant::Mistake, Some(status)) => {
-            let is_kept = trial.error == Some(status) && !matches!(trial.outcome, Outcome::Crashed | Outcome::Hung);
-            (!is_kept).then(|| format!("the documentation guarantees {}", code(status)))
+            let is_kept = breach.is_some_and(|(row, _)| row.result == code(status))
+                && !matches!(trial.outcome, Outcome::Crashed | Outcome::Hung);
+            (!is_kept).then(|| {
+                format!("the documentation guarantees that the first step to break a rule gives {}", code(status))
+            })
         }
         (Variant::Mistake, None) => {
             (breach.is_none() && trial.outcome != Outcome::Worked).then(|| BLAMELESS.to_owned())

@@ -72,6 +72,8 @@ pub struct Referee<'a> {
     stacks: Vec<(Vec<usize>, bool)>,
     /// The live context that each thread has bound, until a step makes that uncertain.
     bound: BTreeMap<usize, String>,
+    /// The first line at which a thread no longer had the context that it had bound.
+    pub lost_binding: Option<usize>,
     order: Order,
 }
 
@@ -79,7 +81,19 @@ impl<'a> Referee<'a> {
     pub fn new(scenario: &'a Scenario, variant: Variant) -> Referee<'a> {
         let (names, own, dead, retains, bound, order) = Default::default();
         let stacks = vec![Default::default(); scenario.threads.len()];
-        Referee { scenario, variant, made: Vec::new(), names, own, dead, retains, stacks, bound, order }
+        Referee {
+            scenario,
+            variant,
+            made: Vec::new(),
+            names,
+            own,
+            dead,
+            retains,
+            stacks,
+            bound,
+            lost_binding: None,
+            order,
+        }
     }
 
     fn find(&self, name: &str) -> Option<(usize, &Made)> {
@@ -103,6 +117,9 @@ impl<'a> Referee<'a> {
         let order = self.queue(step, current);
         if self.bound.get(&step.thread).is_some_and(|bound| Some(bound) != current) {
             // The driver has lost the binding. Blaming the scenario would excuse whatever follows.
+            if !matches!(step.op, Op::Verify { .. }) {
+                self.lost_binding.get_or_insert(step.line);
+            }
             return None;
         }
         self.binding(step, current, is_implicit)

@@ -156,3 +156,45 @@ fn built_ins_are_listed_and_shown_without_a_driver() {
     Outcome::of(&mut copycheck("lab list")).exits(0).says("founding-late-memset").says("A forked child");
     Outcome::of(&mut copycheck("lab show FORK")).exits(0).says(include_str!("../../scenarios/fork.toml"));
 }
+
+/// Runs a scenario with this text on one simulated GPU.
+fn run_text(text: &str) -> Outcome {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Outcome::of(&mut crate::common::copycheck(&format!("lab run --backend sim --sim-gpus 1 {}", file.path().display())))
+}
+
+#[test]
+fn a_guarantee_is_not_kept_by_an_error_from_another_step() {
+    let steps = r#"steps = [{ create = "A" }, { alloc = "a", memory = "array" }, { verify = "a", holds = "zeros" }]"#;
+    run_text(&format!("guarantee = 'INVALID_VALUE'\nextent = '131073x1'\n{steps}")).exits(1).says("guarantees");
+}
+
+#[test]
+fn a_crash_in_the_first_round_of_a_race_is_put_down_to_its_broken_rule() {
+    let text = r#"steps = [{ create = "A" }, { stream = "s" }, { create = "B" }, { alloc = "m" }, { destroy = "A" },
+        { race = 3, steps = [{ fill = "m", stream = "s" }] }, { verify = "m" }]"#;
+    run_text(text).exits(0).says("crashed").says("s is used after line 1 ended it");
+}
+
+#[test]
+fn the_stand_in_for_a_primary_context_lives_until_its_last_release() {
+    let text = r#"steps = [{ retain = "P", gpu = 1 }, { set = "P" }, { alloc = "m" }, { fill = "m" },
+        { retain = "Q", gpu = 1 }, { destroy = "Q" }, { verify = "m" }]"#;
+    run_text(text).exits(0).says("as written: worked");
+}
+
+#[rstest]
+fn a_twin_notices_a_memset_that_does_nothing(
+    #[values(
+        "founding-shared-handle",
+        "founding-whole-3d-array",
+        "founding-foreign-texture",
+        "ordering-memset",
+        "dead-memory"
+    )]
+    name: &str,
+) {
+    let mut command = crate::rig::command_on("gpus=2", &format!("lab run --variant fixed {name}"));
+    Outcome::of(command.env("STANDIN_FAULT", "drop-memset")).exits(1);
+}

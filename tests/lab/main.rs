@@ -26,13 +26,33 @@ fn by_trial<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, Vec<&
     trials
 }
 
+/// Mistakes whose outcome hangs on what freed memory holds, or on microseconds, and the outcomes that they can have.
+/// The simulator gives one of those, and must name the same broken rule.
+const UNSTEADY: [(&str, [&str; 2]); 3] = [
+    ("dead-stream mistake", ["crashed", "refused"]),
+    ("dead-array mistake", ["crashed", "refused"]),
+    ("ordering-pageable-upload mistake", ["worked", "silently-wrong"]),
+];
+
+fn agree(trial: &str, real: &[&str], simulated: &[&str]) -> bool {
+    match (UNSTEADY.iter().find(|(name, _)| *name == trial), real, simulated) {
+        (Some((_, outcomes)), [real], [simulated]) => {
+            let is_possible = |result: &&&str| outcomes.iter().any(|outcome| result.starts_with(outcome));
+            [real, simulated].iter().all(is_possible) && real.rsplit("; ").next() == simulated.rsplit("; ").next()
+        }
+        _ => real == simulated,
+    }
+}
+
 fn differences(recording: &str, simulated: &[String]) -> Vec<String> {
     let (mut recorded, mut found) = (by_trial(recording.lines()), Vec::new());
     found.extend((!recording.starts_with(HEADER)).then(|| "no header names the GPU and the driver".to_owned()));
     for (trial, result) in by_trial(simulated.iter().map(String::as_str)) {
         match recorded.remove(trial) {
             None => found.push(format!("{trial} is not recorded")),
-            Some(real) if real != result => found.push(format!("{trial}: driver {real:?}, simulator {result:?}")),
+            Some(real) if !agree(trial, &real, &result) => {
+                found.push(format!("{trial}: driver {real:?}, simulator {result:?}"))
+            }
             Some(_) => {}
         }
     }

@@ -133,9 +133,10 @@ impl State {
         Ok(self.context_mut(context.handle)?.images.add(image))
     }
 
-    /// Does not wait: a queued kernel will find whatever has the handle by then.
+    /// A kernel that is already queued still reads the object, as on a real driver, though nothing promises that.
     pub fn destroy_image(&mut self, handle: Handle, is_surface: bool) -> Outcome {
         let context = self.current()?.handle;
+        self.finish(context)?;
         let images = &mut self.context_mut(context)?.images;
         if handle != 0 {
             images.get(handle, is_surface).ok_or(INVALID)?;

@@ -44,12 +44,13 @@ impl Actor<'_> {
         self.stage.state().things.insert(name.clone(), thing);
     }
 
-    fn enrol(&self, handle: Handle, name: &str, primary_of: Option<u32>) {
+    fn enrol(&self, handle: Handle, name: &str, gpu: u32, is_primary: bool) {
+        let primary_of = is_primary.then_some(gpu);
         let mut state = self.stage.state();
         if let Some(known) =
             state.contexts.iter_mut().find(|known| primary_of.is_some() && known.primary_of == primary_of)
         {
-            (known.handle, known.is_alive) = (handle, true);
+            (known.handle, known.is_alive, known.retains) = (handle, true, known.retains + 1);
             return;
         }
         let label = (1..).map(|n| if n == 1 { name.to_owned() } else { format!("{name}#{n}") });
@@ -57,12 +58,12 @@ impl Actor<'_> {
             .into_iter()
             .find(|label| state.contexts.iter().all(|known| known.label != *label))
             .unwrap_or_default();
-        state.contexts.push(Context { handle, label, primary_of, is_alive: true, kernels: None });
+        state.contexts.push(Context { handle, label, gpu, retains: 1, primary_of, is_alive: true, kernels: None });
     }
 
     pub fn create(&self, name: &Name, gpu: u32) -> Called<Handle> {
         let handle = self.get(|out| Call::CtxCreate { out, flags: 0, device: self.device(gpu) })?;
-        self.enrol(handle, name, None);
+        self.enrol(handle, name, gpu, false);
         Ok(handle)
     }
 
@@ -82,7 +83,7 @@ impl Actor<'_> {
                 self.get(|out| Call::CtxPopCurrent { out })?
             }
         };
-        self.enrol(handle, name, Some(gpu));
+        self.enrol(handle, name, gpu, true);
         Ok(handle)
     }
 
@@ -92,6 +93,14 @@ impl Actor<'_> {
 
     /// Destroys a created context. A primary one is reset, or else released.
     pub fn end(&self, context: Handle, is_reset: bool) -> Called {
+        if let Some(known) = self.stage.state().context(context).filter(|known| !is_reset && known.primary_of.is_some())
+        {
+            known.retains = known.retains.saturating_sub(1);
+            // A stand-in lives on for its other holders, as a primary context would.
+            if known.retains > 0 && self.is_stood_in_for(known.gpu) {
+                return Ok(());
+            }
+        }
         let primary = self.primary_of(context).filter(|&gpu| !self.is_stood_in_for(gpu)).map(|gpu| self.device(gpu));
         self.call(match primary {
             Some(device) if is_reset => Call::PrimaryCtxReset { device },
@@ -133,7 +142,9 @@ impl Actor<'_> {
 
     /// `cudaDeviceReset`, which resets the primary context of the thread's GPU, whoever else uses it.
     pub fn reset_device(&self) -> Called<Handle> {
-        let primary = self.live_primary(self.primary_of(self.current()).unwrap_or(0));
+        let current = self.current();
+        let gpu = self.stage.state().context(current).map_or(0, |context| context.gpu);
+        let primary = self.live_primary(gpu);
         primary.map_or(Ok(0), |context| self.end(context, true).map(|()| context))
     }
 }

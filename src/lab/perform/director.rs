@@ -138,8 +138,9 @@ impl Director<'_> {
                 }
             }
         }
-        // An error here would have shown in a check, or comes after the last one.
-        let _ = self.observer.wait_for_all();
+        if let Err(error) = self.observer.wait_for_all() {
+            (self.emit)(Event::Settled(error.status));
+        }
         for (step, _) in steps[..reached].iter().filter(|(_, step)| matches!(step.op, Op::Sum { .. })) {
             (self.emit)(Event::Summed { step: *step, sum: self.observer.sum(*step) });
         }

@@ -33,6 +33,10 @@ pub struct Thing {
 pub struct Context {
     pub handle: Handle,
     pub label: String,
+    /// Which of the two GPUs it is on.
+    pub gpu: u32,
+    /// How often it has been retained and not released.
+    pub retains: u32,
     /// Which of the two GPUs it is the primary context of, or stands in for that of.
     pub primary_of: Option<u32>,
     pub is_alive: bool,

@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
     CUcontext handle;
     char label[96];
-    int gpu, is_primary, is_alive;
+    int gpu, is_primary, is_alive, retains;
     struct Kernels *kernels;
 } Context;
 

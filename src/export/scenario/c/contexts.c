@@ -37,7 +37,7 @@ static void enrol(CUcontext handle, const char *name, int gpu, int is_primary) {
         known->gpu = gpu, known->is_primary = is_primary;
         context_count++;
     }
-    known->handle = handle, known->is_alive = 1;
+    known->handle = handle, known->is_alive = 1, known->retains++;
     pthread_mutex_unlock(&lock);
 }
 
@@ -92,8 +92,10 @@ static int retain_primary(CUcontext *out, const char *name, int gpu) {
 
 // Destroys a created context. A primary one is reset, or else released.
 static int end_context(CUcontext handle, int is_reset) {
-    const Context *known = look_up(handle);
+    Context *known = look_up(handle);
     int is_awake = 0;
+    // A stand-in lives on for its other holders, as a primary context would.
+    if (known && known->is_primary && !is_reset && --known->retains > 0 && is_stood_in_for(known->gpu)) return 0;
     if (!known || !known->is_primary || is_stood_in_for(known->gpu)) {
         TRY(cuCtxDestroy(handle));
     } else {

@@ -155,8 +155,8 @@ int main(int count, char **arguments) {
             if (first->race) rounds++, bad_rounds += is_bad;
         }
     }
-    // An error here would have shown in a check, or comes after the last one.
-    wait_for_all();
+    int last_code = wait_for_all();
+    if (!so_far.code) so_far.code = last_code;
     int have_all_run = print_sums() && so_far.checks;
     if (!have_all_run && !so_far.code && !so_far.found[0]) strcpy(so_far.found, "a sum or check never ran");
     if (rounds) printf("%d of %d rounds went wrong\n", bad_rounds, rounds);
