@@ -222,7 +222,7 @@ fn failure(scenario: &Scenario, trial: &Trial) -> Option<String> {
             let is_kept = breach.is_some_and(|(row, _)| row.result == code(status))
                 && !matches!(trial.outcome, Outcome::Crashed | Outcome::Hung);
             (!is_kept).then(|| {
-                format!("the documentation guarantees that the first step to break a rule gives {}", code(status))
+                format!("the documentation guarantees {} from the first step that breaks a rule", code(status))
             })
         }
         (Variant::Mistake, None) => {

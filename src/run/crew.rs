@@ -10,7 +10,7 @@ use super::Listed;
 use super::history::{History, Roster};
 use crate::case::Seat;
 use crate::driver::{CallError, Driver};
-use crate::gpu::{ArenaSizes, Board, Breakdown, Context, Lane, LaneResult, Meeting, Task, Watched};
+use crate::gpu::{ArenaSizes, Board, Breakdown, Context, Lane, LaneResult, Meeting, Standing, Task, Watched};
 use crate::machine::{Facts, explain};
 use crate::plan::{Draw, lower};
 use crate::text::digest;
@@ -154,6 +154,11 @@ fn run(lane: &mut Lane, facts: &Facts, window: &Window, number: u32) -> Result<V
             if result.was_too_late {
                 *result = lane.run(&[task(place, retry)], &window.contexts, Meeting::new(1).join())?.remove(0);
             }
+        }
+    }
+    for result in &mut results {
+        if let Standing::NotRun(reason) = &mut result.standing {
+            reason.insert_str(0, &format!("on GPU {}, ", lane.context().seat.gpu));
         }
     }
     Ok(results)

@@ -137,7 +137,7 @@ fn scan(scene: &Scene, strips: Strips, first: &Strip) -> Option<Failure> {
     let (seen, wrong) = (survey.wrong_elements(), scene.tally.wrong);
     if strips.is_sample() && seen != wrong {
         failure.notes.push(format!(
-            "only a sample of the box was read, to save time: the cause and the map rest on {} of the {}",
+            "only a sample of the box was read, to save time: the cause, bounds and map rest on {} of the {}",
             grouped(seen),
             counted(wrong, "wrong element")
         ));

@@ -41,8 +41,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Starts a worker that uses `driver_lib` and, if they are given, sees only the `visible` GPUs.
-    pub fn spawn(driver_lib: Option<&Path>, visible: Option<&str>) -> io::Result<Worker> {
+    /// Starts a worker that uses `driver_lib` and has these further environment variables.
+    pub fn spawn(driver_lib: Option<&Path>, variables: &[(&str, &str)]) -> io::Result<Worker> {
         let ((ours, theirs), (file, board), (mut output, writer)) =
             (UnixStream::pair()?, os::new_board()?, io::pipe()?);
         let mut command = Command::new(std::env::current_exe()?);
@@ -55,7 +55,7 @@ impl Worker {
             let folders = [folder.to_owned()].into_iter().chain(inherited.iter().flat_map(std::env::split_paths));
             command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).map_err(io::Error::other)?);
         }
-        command.envs(visible.map(|visible| ("CUDA_VISIBLE_DEVICES", visible)));
+        command.envs(variables.iter().copied());
         os::tie(&mut command, &file);
         let child = command.spawn()?;
 

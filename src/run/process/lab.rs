@@ -17,6 +17,10 @@ use crate::run::{Backend, Job, Setup, Start};
 /// How many workers run at once. Starting the driver is mostly serial, so more would gain little.
 const WORKERS: usize = 4;
 
+/// Has glibc overwrite what is freed. A stale handle then finds the same bytes in every run, and in an exported
+/// program, which sets this too.
+const SCRUBBED_HEAP: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165");
+
 /// The scenarios to run, and the one variant if not both.
 pub struct Programme<'a> {
     pub scenarios: &'a [Scenario],
@@ -66,7 +70,7 @@ pub fn run_lab(
         backend: if job.backend == Backend::Sim { Backend::Sim } else { Backend::Cuda },
         ..LabReport::default()
     };
-    let placed = patience.launch(&setup, None).map_err(Refusal::reason).and_then(|(_, start)| {
+    let placed = patience.launch(&setup, &[]).map_err(Refusal::reason).and_then(|(_, start)| {
         on_start(&start);
         (report.backend, report.api_version) = (start.backend, Some(start.facts.api_version));
         placement(job, &start.facts)
@@ -112,7 +116,7 @@ fn try_variant(
     scenario: &Scenario,
     variant: Variant,
 ) -> Result<Trial, String> {
-    let (mut worker, _) = patience.launch(setup, None).map_err(Refusal::reason)?;
+    let (mut worker, _) = patience.launch(setup, &[SCRUBBED_HEAP]).map_err(Refusal::reason)?;
     worker.ask(Request::Perform { scenario: Box::new(scenario.clone()), variant, gpus });
     let mut events = Vec::new();
     let ending = loop {

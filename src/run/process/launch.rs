@@ -28,8 +28,8 @@ pub enum Refusal {
 }
 
 impl Patience {
-    pub fn launch(&self, setup: &Setup, visible: Option<&str>) -> Result<(Worker, Start), Refusal> {
-        let spawned = Worker::spawn(setup.driver_lib.as_deref(), visible);
+    pub fn launch(&self, setup: &Setup, variables: &[(&str, &str)]) -> Result<(Worker, Start), Refusal> {
+        let spawned = Worker::spawn(setup.driver_lib.as_deref(), variables);
         let mut worker =
             spawned.map_err(|error| Refusal::Explained(format!("cannot start a worker process: {error}")))?;
         worker.ask(Request::Start(setup.clone()));
@@ -54,8 +54,10 @@ impl Patience {
             Err(_) => (0..Host::read().gpu_count().max(1)).map(|gpu| gpu.to_string()).collect(),
         };
         let starts: Vec<bool> = std::thread::scope(|scope| {
-            let tries: Vec<_> =
-                gpus.iter().map(|gpu| scope.spawn(move || self.launch(setup, Some(gpu)).is_ok())).collect();
+            let tries: Vec<_> = gpus
+                .iter()
+                .map(|gpu| scope.spawn(move || self.launch(setup, &[("CUDA_VISIBLE_DEVICES", gpu)]).is_ok()))
+                .collect();
             tries.into_iter().map(|thread| thread.join().unwrap_or(false)).collect()
         });
         let [good, bad] = [true, false]

@@ -60,7 +60,7 @@ impl Supervisor {
     /// The worker, which is started anew if need be. `None` if that cannot be done.
     fn worker(&mut self) -> Result<Option<&mut Worker>, Stopped> {
         if let (None, None, Some((setup, first))) = (&self.worker, &self.dead, &self.started) {
-            match self.patience.launch(setup, None) {
+            match self.patience.launch(setup, &[]) {
                 Ok((worker, start)) if start.facts == first.facts => self.worker = Some(worker),
                 Ok(_) => self.dead = Some("the driver shows other GPUs than it did at first".to_owned()),
                 Err(Refusal::Explained(reason) | Refusal::Incident(reason)) => self.dead = Some(reason),
@@ -229,7 +229,7 @@ impl Outcome {
 
 impl Executor for Supervisor {
     fn start(&mut self, setup: &Setup) -> Result<Start, Stopped> {
-        let (worker, start) = self.patience.launch(setup, None).map_err(|refusal| match refusal {
+        let (worker, start) = self.patience.launch(setup, &[]).map_err(|refusal| match refusal {
             Refusal::Explained(reason) => Stopped::Unusable(reason),
             Refusal::Incident(what) => {
                 Stopped::Unusable(format!("the driver did not start: {what}; {}", self.patience.try_each_gpu(setup)))

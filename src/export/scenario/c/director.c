@@ -137,6 +137,9 @@ static int set_up(void) {
 
 int main(int count, char **arguments) {
     if (count == 2 && !strcmp(arguments[1], "--child")) answer_parent();
+    // With freed memory overwritten, a stale handle finds the same bytes in every run. glibc reads this at start.
+    if (!getenv("GLIBC_TUNABLES") && !setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165", 1))
+        execv("/proc/self/exe", arguments);
     setvbuf(stdout, NULL, _IONBF, 0);
     int code = set_up(), is_over = 0, rounds = 0, bad_rounds = 0;
     if (code) give_up("the driver could not be started", code);
