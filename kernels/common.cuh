@@ -129,22 +129,22 @@ INLINE void close_tally(Tally *out, u64 token, u64 examined, u64 sum) {
 }
 
 // Shares out `depth` slices of `height` rows of `items` items among the grid.
-// Calls visit(y, z, first, step) for items first, first + step, ... (UNROLL of
+// Calls visit(y, z, first, step) for items first, first + step, ... (EACH of
 // them, some perhaps past the row's end). `first` is odd just when threadIdx.x
 // is, and `step` is even. Short rows share a block, so that no warp idles.
-template <class Visit> INLINE void walk(u64 items, u64 height, u64 depth, u32 block, Visit visit) {
+template <u32 EACH, class Visit> INLINE void walk(u64 items, u64 height, u64 depth, u32 block, Visit visit) {
     const u64 rows = height * depth;
     if (items == 0 || rows == 0) return;
     u32 shift = 1;
-    while (shift < 8 && ((u64)UNROLL << shift) < items) ++shift;
-    const u64 across = ((items - 1) / UNROLL >> shift) + 1;
+    while (shift < 8 && ((u64)EACH << shift) < items) ++shift;
+    const u64 across = ((items - 1) / EACH >> shift) + 1;
     const u64 tiles = across * (((rows - 1) >> (8 - shift)) + 1);
     for (u64 tile = block; tile < tiles; tile += gridDim.x) {
         const u64 band = rows == 1 ? 0 : tile / across;
         const u64 row = (band << (8 - shift)) + (threadIdx.x >> shift);
         if (row >= rows) continue;
         const u64 z = depth == 1 ? 0 : row / height;
-        const u64 first = ((tile - band * across) * UNROLL << shift) + (threadIdx.x & ((1u << shift) - 1));
+        const u64 first = ((tile - band * across) * EACH << shift) + (threadIdx.x & ((1u << shift) - 1));
         visit(row - z * height, z, first, 1u << shift);
     }
 }

@@ -75,7 +75,7 @@ INLINE void judge(const ImageArgs &a, Chunk &got, Chunk want, bool stray, u64 of
 
 // Calls visit(x, y, z) once for each of width * height * depth items.
 template <class Visit> INLINE void walk_items(u32 width, u32 height, u32 depth, Visit visit) {
-    walk(width, height, depth, blockIdx.x, [&](u64 y, u64 z, u64 first, u32 step) {
+    walk<UNROLL>(width, height, depth, blockIdx.x, [&](u64 y, u64 z, u64 first, u32 step) {
 #pragma unroll 1
         for (u32 u = 0, x = (u32)first; u < UNROLL && x < width; ++u, x += step) visit(x, (u32)y, (u32)z);
     });

@@ -2,6 +2,9 @@
 #pragma once
 #include "common.cuh"
 
+// The chunks of a box that a thread takes at a time. Fewer leave an H200's memory idle.
+enum { CHUNKS = 8 };
+
 // All sizes are in bytes. With `size` 0 only the box is touched. Otherwise `base`
 // and `size` are multiples of 16, and every other byte belongs to the background.
 struct LinearArgs {
@@ -30,7 +33,7 @@ template <class Visit> INLINE void walk_background(const LinearArgs &a, Visit vi
         if (width == 0) continue;
         // Gaps start on the last blocks, which have no part of a small box to do.
         const u32 block = (2 * gridDim.x - 1 - blockIdx.x - gap % gridDim.x) % gridDim.x;
-        walk((width + 30) / 16, height, depth, block, [&](u64 y, u64 z, u64 first, u32 step) {
+        walk<UNROLL>((width + 30) / 16, height, depth, block, [&](u64 y, u64 z, u64 first, u32 step) {
             const u64 lo = start + z * a.slice + y * a.pitch, hi = lo + width;
 #pragma unroll 1
             for (u32 u = 0; u < UNROLL; ++u) {
@@ -55,11 +58,11 @@ INLINE void store(u8 *to, Chunk c, u32 from, u32 end) {
 KERNEL cc_fill(const LinearArgs a) {
     const Masks masks = masks_of(a.paint, threadIdx.x & 1);
     const u64 words = (a.width + 7) / 8;
-    walk((a.width + 15) / 16, a.height, a.depth, blockIdx.x, [&](u64 y, u64 z, u64 first, u32 step) {
+    walk<CHUNKS>((a.width + 15) / 16, a.height, a.depth, blockIdx.x, [&](u64 y, u64 z, u64 first, u32 step) {
         u8 *row = a.base + a.start + z * a.slice + y * a.pitch;
         const u64 counter = a.paint.key + (z * a.height + y) * words;
 #pragma unroll
-        for (u32 u = 0; u < UNROLL; ++u) {
+        for (u32 u = 0; u < CHUNKS; ++u) {
             const u64 x = 16 * (first + u * step);
             if (x < a.width) store(row + x, painted(counter + x / 8, masks), 0, (u32)min(a.width - x, 16ull));
         }
@@ -97,7 +100,8 @@ INLINE Chunk realign(uint4 a, uint4 b, u32 skew) {
                                __funnelshift_r(a.z, a.w, bits), __funnelshift_r(a.w, b.x, bits)));
 }
 
-KERNEL cc_check(const LinearArgs a) {
+// Three blocks on a multiprocessor leave each thread the registers for its loads.
+extern "C" __global__ __launch_bounds__(THREADS, 3) void cc_check(const LinearArgs a) {
     open_tally();
     u64 examined = 0, sum = 0;
     const Masks masks = masks_of(a.paint, threadIdx.x & 1);
@@ -105,12 +109,12 @@ KERNEL cc_check(const LinearArgs a) {
     // Whole chunks are loaded only from between these, so a bare box is never over-read.
     const u8 *lowest = a.base + (a.size ? 0 : a.start), *limit = a.base + (a.size ? a.size : box_end(a));
 
-    walk((a.width + 15) / 16, a.height, a.depth, blockIdx.x, [&](u64 y, u64 z, u64 first, u32 step) {
+    walk<CHUNKS>((a.width + 15) / 16, a.height, a.depth, blockIdx.x, [&](u64 y, u64 z, u64 first, u32 step) {
         const u64 x = 16 * first, row = z * a.height + y;
         if (x >= a.width) return;
         const u8 *from = a.base + a.start + z * a.slice + y * a.pitch + x;
         const u64 counter = a.paint.key + row * words + 2 * first;
-        const u32 stride = 16 * step, skew = (u64)from % 16, reach = (UNROLL - 1) * stride + 16;
+        const u32 stride = 16 * step, skew = (u64)from % 16, reach = (CHUNKS - 1) * stride + 16;
         const u32 left = (u32)min(a.width - x, (u64)reach);
         const auto judge = [&](u32 u, Chunk got, u32 n) {
             Chunk want = painted(counter + u * stride / 8, masks);
@@ -120,21 +124,23 @@ KERNEL cc_check(const LinearArgs a) {
             if (differ(got, want)) record(false, got, want, (u32)a.element, row * a.width + x + u * stride);
         };
 
-        // Each fast path issues all of its loads before it looks at any.
-        uint4 near[UNROLL], far[UNROLL];
+        // Loads are issued together, before any is looked at.
+        uint4 loaded[CHUNKS];
         if (skew == 0 && left == reach) {
 #pragma unroll
-            for (u32 u = 0; u < UNROLL; ++u) near[u] = load(from + u * stride);
+            for (u32 u = 0; u < CHUNKS; ++u) loaded[u] = load(from + u * stride);
 #pragma unroll
-            for (u32 u = 0; u < UNROLL; ++u) judge(u, chunk_of(near[u]), 16);
+            for (u32 u = 0; u < CHUNKS; ++u) judge(u, chunk_of(loaded[u]), 16);
         } else if (from - skew >= lowest && from + left + 32 <= limit) {
-#pragma unroll
-            for (u32 u = 0; u < UNROLL; ++u) {
-                if (u * stride < left) near[u] = load(from - skew + u * stride), far[u] = load(from - skew + u * stride + 16);
-            }
-#pragma unroll
-            for (u32 u = 0; u < UNROLL; ++u) {
-                if (u * stride < left) judge(u, realign(near[u], far[u], skew), min(left - u * stride, 16u));
+            // An unaligned chunk takes two loads and more registers, so these go in pairs.
+#pragma unroll 1
+            for (u32 u = 0; u * stride < left; u += 2) {
+                const u8 *aligned = from - skew + u * stride;
+                const bool has_second = (u + 1) * stride < left;
+                loaded[0] = load(aligned), loaded[1] = load(aligned + 16);
+                if (has_second) loaded[2] = load(aligned + stride), loaded[3] = load(aligned + stride + 16);
+                judge(u, realign(loaded[0], loaded[1], skew), min(left - u * stride, 16u));
+                if (has_second) judge(u + 1, realign(loaded[2], loaded[3], skew), min(left - (u + 1) * stride, 16u));
             }
         } else {
 #pragma unroll 1

@@ -16,8 +16,10 @@ use crate::verify::Expectation;
 
 /// The items that a block takes at a time; see `walk` in `kernels/common.cuh`.
 const TILE: u64 = 4 * THREADS as u64;
+/// The same in a box of linear memory.
+const BOX_TILE: u64 = 8 * THREADS as u64;
 /// Enough blocks for each multiprocessor that the last few to finish do not matter.
-pub const BLOCKS_PER_MULTIPROCESSOR: u64 = 48;
+pub const BLOCKS_PER_MULTIPROCESSOR: u64 = 24;
 
 /// The kernels, loaded in one context.
 pub struct Kernels {
@@ -84,9 +86,9 @@ impl Kernels {
 }
 
 /// How many tiles `rows` rows of `items` items make.
-fn tiles(items: u64, rows: u64) -> u64 {
-    let across = items.clamp(8, TILE).next_power_of_two();
-    items.div_ceil(across) * rows.div_ceil(TILE / across)
+fn tiles(items: u64, rows: u64, tile: u64) -> u64 {
+    let across = items.clamp(2 * tile / u64::from(THREADS), tile).next_power_of_two();
+    items.div_ceil(across) * rows.div_ceil(tile / across)
 }
 
 impl Image {
@@ -173,7 +175,7 @@ impl Launch {
                 let rows = args.height * args.depth;
                 let around = args.size.saturating_sub(args.width * rows).div_ceil(16 * TILE);
                 // The two guards get a block each, so that a small case reads everything at once.
-                tiles(args.width.div_ceil(16), rows).max(around) + 2
+                tiles(args.width.div_ceil(16), rows, BOX_TILE).max(around) + 2
             }
             Launch::Image(kernel, args) => {
                 let [width, height, depth] =
@@ -182,7 +184,7 @@ impl Launch {
                     Kernel::WitnessWhole => {
                         (width * u64::from(args.element)).div_ceil(512) * height.div_ceil(32) * depth
                     }
-                    _ => tiles(width, height * depth),
+                    _ => tiles(width, height * depth, TILE),
                 }
             }
             Launch::Delay(_) => 1,
