@@ -20,6 +20,8 @@ mod case;
 mod export;
 mod gpu;
 #[cfg(feature = "cli")]
+mod input;
+#[cfg(feature = "cli")]
 mod lab;
 mod machine;
 mod matrix;
@@ -44,6 +46,8 @@ pub use gpu::measure;
 pub use case::{Case, CaseError};
 pub use matrix::Level;
 pub use own::{Buffer, CheckError, ContextGuard, GuardError, Pattern};
-pub use report::{Counts, FailureKind, GpuResult, Group, Observed, Pair, Reason, Report, Shrunk, Totals, Verdict};
+pub use report::{
+    Bandwidth, Counts, FailureKind, GpuResult, Group, Observed, Pair, Reason, Report, Shrunk, Totals, Verdict,
+};
 pub use run::{Backend, Job, JobError};
 pub use verify::{Cause, Damage, Excerpt, Failure, Stray, Sums, Wrong};

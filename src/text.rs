@@ -31,3 +31,27 @@ pub fn join<T: ToString>(values: impl IntoIterator<Item = T>, separator: &str) -
 pub fn digest(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
+
+/// A fact, or the word for one that could not be read.
+pub fn known(fact: Option<impl ToString>) -> String {
+    fact.map_or("unknown".to_owned(), |fact| fact.to_string())
+}
+
+/// An API version as people write it: 13020 is 13.2.
+pub fn cuda_version(api: u32) -> String {
+    format!("{}.{}", api / 1000, api % 1000 / 10)
+}
+
+/// A time in UTC, as RFC 3339 writes it.
+pub fn timestamp(time: std::time::SystemTime) -> String {
+    humantime::format_rfc3339_millis(time.max(std::time::UNIX_EPOCH)).to_string()
+}
+
+/// A speed in GB/s, to about three digits.
+pub fn gb_s(speed: f64) -> String {
+    match speed {
+        100.0.. => grouped(speed.round() as u64),
+        10.0.. => format!("{speed:.1}"),
+        _ => format!("{speed:.2}"),
+    }
+}

@@ -81,6 +81,7 @@ pub static KEYS: &[Key] = &[
     field!(witness, choice, Witness::Texture),
     field!(data, choice, Data::Random),
     field!(rounds, number, 1),
+    field!(timed, number, 0),
     field!(order, choice, Order::None),
     field!(expect, choice, Expect::Exact),
     field!(lanes, number),

@@ -8,6 +8,7 @@ pub const MAX_LANES: u32 = 64;
 const MAX_MEMORIES: usize = 8;
 const MAX_BYTES: u64 = 1 << 40;
 const MAX_ROUNDS: u32 = 1000;
+const MAX_TIMED: u32 = 100;
 const MAX_PIECES: u64 = 1 << 20;
 /// With `peer=all`, one lane queues the checks of all its trips at once, and each needs a result slot.
 const MAX_PEER_LEVELS: u32 = 512;
@@ -40,7 +41,20 @@ impl Case {
         self.check_api()?;
         self.check_memset()?;
         self.check_peer()?;
+        self.check_timing()?;
         self.check_order()
+    }
+
+    fn check_timing(&self) -> Checked {
+        require!(self.timed <= MAX_TIMED, "timed", "must be at most {MAX_TIMED}, not {}", self.timed);
+        let is_plain = self.rounds == 1 && self.order == Order::None && self.expect == Expect::Exact;
+        require!(self.timed == 0 || is_plain, "timed", "cannot go with rounds, order or expect");
+        require!(
+            self.timed == 0 || (self.lanes, self.submit) == (1, Submit::Stream),
+            "timed",
+            "needs lanes=1 and submit=stream"
+        );
+        Ok(())
     }
 
     fn check_memory(&self, memory: &Memory) -> Checked {

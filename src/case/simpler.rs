@@ -82,6 +82,7 @@ impl Candidates<'_> {
 
     fn features(&mut self) {
         self.named("rounds=1", |case| case.rounds = 1);
+        self.named("timed=0", |case| case.timed = 0);
         self.named("order=none", |case| case.order = Order::None);
         self.named("access=off", |case| case.access = Access::Off);
         self.named("one context", |case| {

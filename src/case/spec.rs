@@ -23,6 +23,8 @@ pub struct Case {
     pub(crate) data: Data,
     /// How many times the trip is made on the same memories, with new data each time.
     pub(crate) rounds: u32,
+    /// How many more times each copy is made between events, to measure its bandwidth.
+    pub(crate) timed: u32,
     /// How many copies a batch splits the box into.
     pub(crate) pieces: u64,
     pub(crate) order: Order,
@@ -117,6 +119,7 @@ impl Case {
             memset: Memset::default(),
             data: Data::default(),
             rounds: 1,
+            timed: 0,
             pieces: 1,
             order: Order::default(),
             peer: Peer::default(),

@@ -8,14 +8,20 @@ use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
 use super::exit::Error;
+use super::saved;
 use crate::case::Case;
 use crate::driver::fault::Fault;
+use crate::machine::Version;
 use crate::matrix::Level;
+use crate::report::waivers;
 use crate::run::process::WORKER_COMMAND;
 use crate::run::{Backend, Job, JobError};
 
 const EXIT_STATUS: &str =
     "Exit status: 0 passed, 1 a check failed, 2 bad usage or input, 3 could not test, 130 interrupted.";
+const DIFF_STATUS: &str = "Exit status: 0 no regression, 1 a regression, 2 bad usage or input, 3 cannot compare.";
+const FLEET_STATUS: &str = "Exit status: 1 if a node fails; else 2 if a report is unreadable; else 3 if a node is silent \
+                            or untested; else 0.";
 
 /// Proves that CUDA array and texture copies deliver the right bytes on every GPU at once.
 #[derive(Debug, Parser)]
@@ -29,7 +35,7 @@ pub struct Cli {
 pub enum Command {
     /// Run the matrix, a part of it, or named cases
     #[command(after_help = EXIT_STATUS)]
-    Run(Box<RunArgs>),
+    Run(Box<super::run::RunArgs>),
     /// Print the selected case IDs, one a line
     List(ListArgs),
     /// Show the GPUs, their limits and peer access, the driver and the host
@@ -42,6 +48,22 @@ pub enum Command {
     /// Reproduce, explain and export context-binding bugs
     #[command(subcommand)]
     Lab(super::lab::LabCommand),
+    /// Say what changed between the reports of two runs
+    #[command(after_help = DIFF_STATUS)]
+    Diff(saved::DiffArgs),
+    /// Run on the installed driver and on a candidate that is not installed, and compare
+    #[command(after_help = DIFF_STATUS)]
+    Upgrade(Box<super::upgrade::UpgradeArgs>),
+    /// Summarise the reports of many nodes, and name the failing, slow, odd and silent ones
+    #[command(after_help = FLEET_STATUS)]
+    Fleet(saved::FleetArgs),
+    /// Show a saved report again, or render it as HTML or JUnit; the exit status is that of its verdict
+    Report(saved::RenderArgs),
+    /// Print the JSON Schema of a report
+    Schema {
+        #[arg(default_value = "run", ignore_case = true)]
+        format: saved::Format,
+    },
     #[command(name = WORKER_COMMAND, hide = true)]
     Worker { board: i32 },
 }
@@ -53,12 +75,18 @@ fn one_of<T: std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 
     PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text.trim()).map_err(|error| format!("{error}; write it like 500ms, 30s or 10m"))
 }
 
 fn size(text: &str) -> Result<u64, String> {
     text.trim().parse::<ByteSize>().map(|size| size.0).map_err(|_| "write a size like 512MiB or 4GB".to_owned())
+}
+
+/// A name for a node or a run.
+pub fn label(text: &str) -> Result<String, String> {
+    let label = Some(text.trim()).filter(|label| (1..=253).contains(&label.len()) && !label.contains(char::is_control));
+    label.map(str::to_owned).ok_or("it must have 1 to 253 bytes, and no control characters".to_owned())
 }
 
 pub fn number<T: std::str::FromStr<Err = std::num::ParseIntError>>(text: &str) -> Result<T, String> {
@@ -87,6 +115,28 @@ pub struct DriverArgs {
 }
 
 #[derive(Debug, Args)]
+pub struct GpuArgs {
+    /// Only these GPUs, by CUDA ordinal, such as 0,2
+    #[arg(long, env = "COPYCHECK_DEVICES", value_name = "LIST", value_delimiter = ',', value_parser = number::<u32>)]
+    pub devices: Vec<u32>,
+}
+
+#[derive(Debug, Args)]
+pub struct PlacementArgs {
+    #[command(flatten)]
+    gpus: GpuArgs,
+    /// Run every case on this many lanes; more lanes than GPUs means several contexts on one GPU
+    #[arg(long, env = "COPYCHECK_LANES", value_name = "N", value_parser = number::<u32>)]
+    lanes: Option<u32>,
+    /// The seed of the matrix and of the data
+    #[arg(long, env = "COPYCHECK_SEED", value_name = "N", default_value_t = Job::new().seed, value_parser = number::<u64>)]
+    seed: u64,
+    /// Test managed memory too; it can hang a virtualised GPU
+    #[arg(long, env = "COPYCHECK_MANAGED", value_parser = BoolishValueParser::new())]
+    managed: bool,
+}
+
+#[derive(Debug, Args)]
 #[command(next_help_heading = "Selection")]
 pub struct SelectArgs {
     /// How much of the matrix to cover
@@ -102,18 +152,8 @@ pub struct SelectArgs {
     /// This case in place of the matrix, such as path=pinned-array-device,extent=640x480; may be repeated
     #[arg(long, env = "COPYCHECK_CASE", value_name = "SPEC")]
     case: Vec<String>,
-    /// Only these GPUs, by CUDA ordinal, such as 0,2
-    #[arg(long, env = "COPYCHECK_DEVICES", value_name = "LIST", value_delimiter = ',', value_parser = number::<u32>)]
-    devices: Vec<u32>,
-    /// Run every case on this many lanes; more lanes than GPUs means several contexts on one GPU
-    #[arg(long, env = "COPYCHECK_LANES", value_name = "N", value_parser = number::<u32>)]
-    lanes: Option<u32>,
-    /// The seed of the matrix and of the data
-    #[arg(long, env = "COPYCHECK_SEED", value_name = "N", default_value_t = Job::new().seed, value_parser = number::<u64>)]
-    seed: u64,
-    /// Test managed memory too; it can hang a virtualised GPU
-    #[arg(long, env = "COPYCHECK_MANAGED", value_parser = BoolishValueParser::new())]
-    managed: bool,
+    #[command(flatten)]
+    placement: PlacementArgs,
     /// Run the cases that current drivers are known to get wrong, to see whether this one still does
     #[arg(long, env = "COPYCHECK_KNOWN_DEFECTS", value_parser = BoolishValueParser::new())]
     known_defects: bool,
@@ -126,17 +166,31 @@ pub struct SelectArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct RunArgs {
-    #[command(flatten)]
-    select: SelectArgs,
-    /// Soak on random cases for this long, in place of the matrix
-    #[arg(long, env = "COPYCHECK_DURATION", value_name = "TIME", value_parser = duration)]
-    duration: Option<Duration>,
+#[command(next_help_heading = "Driver")]
+pub struct NodeArgs {
     #[command(flatten)]
     driver: DriverArgs,
+    /// Exit 3 unless the kernel module and the library are both this version, such as 580.65.06, or branch, such as 580
+    #[arg(long, env = "COPYCHECK_EXPECT_DRIVER", value_name = "VERSION")]
+    expect_driver: Option<Version>,
+    /// Use this libnvidia-ml in place of the installed one, and exit 3 if it cannot be read
+    #[arg(long, env = "COPYCHECK_NVML_LIB", value_name = "FILE")]
+    nvml_lib: Option<PathBuf>,
+}
+
+// What `run` and `upgrade` share.
+#[derive(Debug, Args)]
+pub struct TestArgs {
+    #[command(flatten)]
+    select: SelectArgs,
+    #[command(flatten)]
+    node: NodeArgs,
     /// Make the driver misbehave, to see that the run fails; a wrong name lists the faults
     #[arg(long, env = "COPYCHECK_INJECT", value_name = "FAULT")]
     inject: Option<Fault>,
+    /// A TOML file of known failures, which then show as waived and do not fail the run
+    #[arg(long, env = "COPYCHECK_WAIVERS", value_name = "FILE", help_heading = "Running")]
+    pub waivers: Option<PathBuf>,
     /// The most cases that a lane queues for one wait; with 1, each case also makes its own allocations
     #[arg(long, env = "COPYCHECK_WINDOW", value_name = "N", default_value_t = Job::new().window, help_heading = "Running")]
     window: u32,
@@ -146,15 +200,12 @@ pub struct RunArgs {
     /// The time to spend on running failures again and making them smaller; 0s for none
     #[arg(long, env = "COPYCHECK_SHRINK", value_name = "TIME", default_value = "10s", value_parser = duration, help_heading = "Running")]
     shrink: Duration,
-    /// Write the report as JSON; - is standard output
-    #[arg(long, value_name = "FILE", help_heading = "Reports")]
-    pub json: Option<PathBuf>,
-    /// Write the report as JUnit XML; - is standard output
-    #[arg(long, value_name = "FILE", help_heading = "Reports")]
-    pub junit: Option<PathBuf>,
-    /// Write a standalone C program for each kind of failure, and for each case named, into this folder
-    #[arg(long, env = "COPYCHECK_REPRO", value_name = "DIR", help_heading = "Reports")]
-    pub repro: Option<PathBuf>,
+    /// The machine's name in the report [default: its host name]
+    #[arg(long, env = "COPYCHECK_NODE_NAME", value_name = "NAME", value_parser = label, help_heading = "Reports")]
+    node_name: Option<String>,
+    /// A name for this run, by which `fleet` tells its reports from older ones
+    #[arg(long, env = "COPYCHECK_RUN_ID", value_name = "ID", value_parser = label, help_heading = "Reports")]
+    run_id: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -177,7 +228,9 @@ pub struct DevicesArgs {
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
     #[command(flatten)]
-    pub driver: DriverArgs,
+    pub gpus: GpuArgs,
+    #[command(flatten)]
+    pub node: NodeArgs,
 }
 
 impl DriverArgs {
@@ -187,34 +240,36 @@ impl DriverArgs {
     }
 }
 
-impl SelectArgs {
-    fn apply(&self, job: Job) -> Result<Job, Error> {
-        let SelectArgs { level, lanes, seed, managed, known_defects, max_memory, max_host_memory, .. } = *self;
+impl PlacementArgs {
+    /// `ids` are the cases that were named.
+    pub fn apply(&self, job: Job, ids: &[String]) -> Result<Job, Error> {
+        let PlacementArgs { lanes, seed, managed, .. } = *self;
         let parse = |id: &String| Case::parse(id, lanes).map_err(|error| JobError::in_case(id, &error));
-        let cases = self.case.iter().map(parse).collect::<Result<_, _>>()?;
-        let (filters, cells, devices) = (self.filter.clone(), self.cell.clone(), self.devices.clone());
-        Ok(Job {
-            level,
-            filters,
-            cells,
-            cases,
-            devices,
-            lanes,
-            seed,
-            managed,
-            known_defects,
-            max_memory,
-            max_host_memory,
-            ..job
-        })
+        let cases = ids.iter().map(parse).collect::<Result<_, _>>()?;
+        Ok(Job { cases, devices: self.gpus.devices.clone(), lanes, seed, managed, ..job })
     }
 }
 
-impl RunArgs {
+impl SelectArgs {
+    fn apply(&self, job: Job) -> Result<Job, Error> {
+        let SelectArgs { level, known_defects, max_memory, max_host_memory, .. } = *self;
+        let (filters, cells, job) = (self.filter.clone(), self.cell.clone(), self.placement.apply(job, &self.case)?);
+        Ok(Job { level, filters, cells, known_defects, max_memory, max_host_memory, ..job })
+    }
+}
+
+impl NodeArgs {
+    pub fn job(&self) -> Job {
+        Job { expect_driver: self.expect_driver.clone(), nvml_lib: self.nvml_lib.clone(), ..self.driver.job() }
+    }
+}
+
+impl TestArgs {
     pub fn job(&self) -> Result<Job, Error> {
-        let RunArgs { duration, window, shrink, fail_fast, .. } = *self;
-        let job = self.select.apply(self.driver.job())?;
-        Ok(Job { duration, inject: self.inject.clone(), window, shrink, fail_fast, ..job })
+        let TestArgs { window, shrink, fail_fast, .. } = *self;
+        let (inject, node_name, run_id) = (self.inject.clone(), self.node_name.clone(), self.run_id.clone());
+        let waivers = self.waivers.as_deref().map_or(Ok(Vec::new()), waivers::load).map_err(Error::bad_input)?;
+        Ok(Job { inject, waivers, window, shrink, fail_fast, node_name, run_id, ..self.select.apply(self.node.job())? })
     }
 }
 

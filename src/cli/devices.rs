@@ -10,39 +10,42 @@ use super::args::DevicesArgs;
 use super::exit::{Error, Exit};
 use super::output::Destination;
 use crate::case::Shape;
-use crate::machine::{Facts, GpuFacts, Host};
+use crate::machine::{Facts, GpuFacts, Host, LoadedLibrary, Survey, SurveyedGpu};
 use crate::report::SIMULATOR_NOTICE;
-use crate::run::process::Supervisor;
-use crate::run::{Backend, Setup};
-use crate::text::join;
+use crate::run::process::Node;
+use crate::run::{Backend, Start, Stopped};
+use crate::text::{cuda_version, join, known};
 
 #[derive(Serialize)]
 struct Inventory {
     backend: Backend,
     host: Host,
+    library: Option<LoadedLibrary>,
     #[serde(flatten)]
     facts: Facts,
+    /// What NVML shows; null if it could not be read.
+    nvml: Option<Survey>,
+    /// The UUIDs of the devices that MIG hides from this process, which `run` tests one at a time.
+    further: Vec<String>,
+    warnings: Vec<String>,
 }
 
 pub fn devices(args: &DevicesArgs) -> Result<Exit, Error> {
-    let (job, host, [json]) = (args.driver.job(), Host::read(), Destination::check_all([&args.json])?);
-    let (setup, mut started) = (Setup::new(&job, &host), None);
-    let prepared = job.prepare(&setup, &mut Supervisor::new(job.timeout, Default::default()), |start| {
-        started = Some(start.clone())
-    })?;
+    let (job, [json]) = (args.node.job().devices(args.gpus.devices.clone()), Destination::check_all([&args.json])?);
+    let node = Node::open(&job, Default::default())?;
+    let problems: Vec<String> = node.surprise().into_iter().chain(node.census.problems.clone()).collect();
+    let Node { host, start, survey: nvml, census, warnings, .. } = node;
+    let Start { backend, facts, library } = start?;
     // With a GPU missing, the list of those that are there is what the user needs most.
-    if let Some(start) = started {
-        let inventory = Inventory { backend: start.backend, host, facts: start.facts };
-        json.iter().try_for_each(|json| json.write_json(&inventory))?;
-        if json != Some(Destination::Stdout) {
-            Destination::Stdout.write(&inventory.to_string())?;
-        }
+    let inventory = Inventory { backend, host, library, facts, nvml, further: census.further, warnings };
+    json.iter().try_for_each(|json| json.write_json(&inventory))?;
+    if json != Some(Destination::Stdout) {
+        Destination::Stdout.write(&inventory.to_string())?;
     }
-    prepared?;
-    Ok(Exit::Passed)
+    if problems.is_empty() { Ok(Exit::Passed) } else { Err(Stopped::Unusable(problems.join("\n")).into()) }
 }
 
-fn write_gpu(f: &mut Formatter<'_>, gpu: &GpuFacts) -> fmt::Result {
+fn write_gpu(f: &mut Formatter<'_>, gpu: &GpuFacts, surveyed: Option<&SurveyedGpu>) -> fmt::Result {
     let ([major, minor], features, limits) = (gpu.compute_capability, gpu.features, &gpu.limits);
     let or_none = |list: String| if list.is_empty() { "none".to_owned() } else { list };
     let memories = [
@@ -60,6 +63,9 @@ fn write_gpu(f: &mut Formatter<'_>, gpu: &GpuFacts) -> fmt::Result {
         gpu.multiprocessors
     )?;
     writeln!(f, "  compute mode {}", gpu.compute_mode)?;
+    writeln!(f, "  MIG          {}", known(surveyed.map(|gpu| if gpu.is_mig { "on" } else { "off" })))?;
+    writeln!(f, "  link         {}", known(surveyed.and_then(|gpu| gpu.link)))?;
+    writeln!(f, "  ECC errors   {}", known(surveyed.and_then(|gpu| gpu.ecc)))?;
     writeln!(
         f,
         "  memories     {}",
@@ -75,21 +81,22 @@ fn write_gpu(f: &mut Formatter<'_>, gpu: &GpuFacts) -> fmt::Result {
 
 impl Display for Inventory {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let known = |fact: &Option<String>| fact.clone().unwrap_or_else(|| "unknown".to_owned());
-        let (host, version) = (&self.host, self.facts.api_version);
+        let Host { name, kernel, driver_version, module, iommu, .. } = self.host.clone();
         if self.backend == Backend::Sim {
             writeln!(f, "{SIMULATOR_NOTICE}")?;
         }
-        let iommu =
-            host.iommu.map(|translates| if translates { "translating" } else { "off or passing through" }.to_owned());
-        writeln!(f, "host    {}, Linux {}, IOMMU {}", known(&host.name), known(&host.kernel), known(&iommu))?;
-        writeln!(
-            f,
-            "driver  kernel module {}, CUDA {}.{}",
-            known(&host.driver_version),
-            version / 1000,
-            version % 1000 / 10
-        )?;
-        self.facts.gpus.iter().try_for_each(|gpu| write_gpu(f, gpu))
+        writeln!(f, "host     {}, Linux {}, IOMMU {}", known(name), known(kernel), known(iommu))?;
+        let api = cuda_version(self.facts.api_version);
+        writeln!(f, "driver   kernel module {} (build {}), CUDA {api}", known(driver_version), known(module))?;
+        if let Some(LoadedLibrary { path, version, .. }) = &self.library {
+            writeln!(f, "library  {path}, version {}", known(version.as_ref()))?;
+        }
+        for gpu in &self.facts.gpus {
+            write_gpu(f, gpu, self.nvml.as_ref().and_then(|survey| survey.find(&gpu.uuid)))?;
+        }
+        self.further
+            .iter()
+            .try_for_each(|uuid| writeln!(f, "{uuid} is hidden by MIG, and gets a worker of its own"))?;
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "Note: {warning}"))
     }
 }

@@ -11,7 +11,7 @@ use signal_hook::flag::{register, register_conditional_shutdown};
 use super::args::{Cli, Command};
 use super::exit::{Error, Exit};
 use super::output::say;
-use super::{devices, list, run};
+use super::{devices, list, run, saved};
 use crate::run::process;
 
 /// A flag that Ctrl-C and SIGTERM set, so that the partial report can still be written. A second signal ends the command.
@@ -35,6 +35,11 @@ pub fn main() -> ExitCode {
         Command::Export(args) => super::export::export(&args),
         Command::Selftest(args) => super::selftest::selftest(&args),
         Command::Lab(command) => super::lab::lab(&command),
+        Command::Diff(args) => saved::diff(&args),
+        Command::Upgrade(args) => super::upgrade::upgrade(&args),
+        Command::Fleet(args) => saved::fleet(&args),
+        Command::Report(args) => saved::report(&args),
+        Command::Schema { format } => saved::schema(format),
         Command::Worker { board } => {
             process::work(board).map(|()| Exit::Passed).map_err(|error| Error::bad_input(format!("worker: {error}")))
         }

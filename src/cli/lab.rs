@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::args::{DriverArgs, number};
+use super::args::{DriverArgs, GpuArgs};
 use super::entry::interrupt_flag;
 use super::exit::{Error, Exit};
 use super::output::{Destination, say};
@@ -15,7 +15,7 @@ use crate::run::process::{Programme, run_lab};
 use crate::run::{Backend, Job};
 use crate::text::{counted, did_you_mean, join};
 
-const XID_WARNING: &str = "Mistakes misuse the driver on purpose. That can log Xid errors, which fleet monitors act on; \
+pub const XID_WARNING: &str = "Mistakes misuse the driver on purpose. That can log Xid errors, which fleet monitors act on; \
                            --variant fixed runs only the corrected twins.";
 
 #[derive(Debug, Subcommand)]
@@ -53,9 +53,8 @@ pub struct LabRunArgs {
     /// Run only the mistakes, or only their corrected twins
     #[arg(long, env = "COPYCHECK_VARIANT", ignore_case = true)]
     variant: Option<VariantArg>,
-    /// Use the first two of these GPUs; with one, two contexts on it
-    #[arg(long, env = "COPYCHECK_DEVICES", value_name = "LIST", value_delimiter = ',', value_parser = number::<u32>)]
-    devices: Vec<u32>,
+    #[command(flatten)]
+    gpus: GpuArgs,
     /// Write the report as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -98,7 +97,7 @@ pub fn scenario(name_or_file: &Path) -> Result<Scenario, Error> {
     read.map_err(Error::bad_input)
 }
 
-fn all() -> Result<Vec<Scenario>, Error> {
+pub fn built_in_scenarios() -> Result<Vec<Scenario>, Error> {
     BUILT_IN.iter().map(|(name, _)| scenario(Path::new(name))).collect()
 }
 
@@ -109,7 +108,10 @@ pub fn lab(command: &LabCommand) -> Result<Exit, Error> {
         LabCommand::Show { name } => built_in(name)?.1.to_owned(),
         LabCommand::List => {
             let width = BUILT_IN.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-            join(all()?.iter().map(|scenario| format!("{:width$}  {}", scenario.name, scenario.about)), "\n")
+            join(
+                built_in_scenarios()?.iter().map(|scenario| format!("{:width$}  {}", scenario.name, scenario.about)),
+                "\n",
+            )
         }
     };
     Destination::Stdout.write(&text).map(|()| Exit::Passed)
@@ -121,7 +123,7 @@ fn export(args: &LabExportArgs) -> Result<Exit, Error> {
         return Err(Error::bad_input(format!("{} has no corrected twin; leave out --variant", scenario.name)));
     }
     let (out, ending) = (Destination::check(&args.out)?, scenario_ending(&scenario));
-    if std::fs::canonicalize(&args.scenario).is_ok_and(|path| out == Destination::File(path)) {
+    if args.scenario.exists() && out.is_at(&args.scenario) {
         return Err(Error::bad_input(format!("the program would replace the scenario {}", args.scenario.display())));
     }
     // Compilers choose the language by the ending. A name with none may be that of a redirected stream.
@@ -137,15 +139,15 @@ fn export(args: &LabExportArgs) -> Result<Exit, Error> {
 }
 
 fn run(args: &LabRunArgs) -> Result<Exit, Error> {
-    let job = Job { devices: args.devices.clone(), ..args.driver.job() };
+    let job = Job { devices: args.gpus.devices.clone(), ..args.driver.job() };
     job.validate()?;
     let scenarios = if args.scenarios.is_empty() {
-        all()?
+        built_in_scenarios()?
     } else {
         args.scenarios.iter().map(|path| scenario(path)).collect::<Result<_, _>>()?
     };
     let [json] = Destination::check_all([&args.json])?;
-    let is_input = |path: &PathBuf| std::fs::canonicalize(path).is_ok_and(|path| json == Some(Destination::File(path)));
+    let is_input = |path: &PathBuf| path.exists() && json.as_ref().is_some_and(|json| json.is_at(path));
     if let Some(path) = args.scenarios.iter().find(|path| is_input(path)) {
         return Err(Error::bad_input(format!("the report would replace the scenario {}", path.display())));
     }

@@ -9,8 +9,11 @@ mod lab;
 mod list;
 mod output;
 mod progress;
+mod reports;
 mod repro;
 mod run;
+mod saved;
 mod selftest;
+mod upgrade;
 
 pub use entry::main;

@@ -25,6 +25,11 @@ pub fn printed(outcome: io::Result<()>) -> Result<(), Error> {
     }
 }
 
+pub fn make_folder(path: &Path) -> Result<(), Error> {
+    fs::create_dir_all(path)
+        .map_err(|error| Error::bad_input(format!("cannot make the folder {}: {error}", path.display())))
+}
+
 /// A place that has been found writable.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -82,6 +87,23 @@ impl Destination {
             checked[place] = destination;
         }
         Ok(checked)
+    }
+
+    /// Whether writing here would replace `file`.
+    pub fn is_at(&self, file: &Path) -> bool {
+        let Destination::File(own) = self else { return false };
+        match fs::canonicalize(file) {
+            Ok(file) => file == *own,
+            Err(_) => Destination::check(file).is_ok_and(|other| other == *self),
+        }
+    }
+
+    /// Refuses to replace `file`, which the command itself needs.
+    pub fn spare(&self, file: &Path) -> Result<(), Error> {
+        match self.is_at(file) {
+            true => Err(Error::bad_input(format!("the output would replace {}; write it elsewhere", file.display()))),
+            false => Ok(()),
+        }
     }
 
     pub fn write(&self, text: &str) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::exit::Error;
-use super::output::Destination;
+use super::output::{Destination, make_folder};
 use crate::case::{Case, Legality};
 use crate::export::reproducer;
 use crate::machine::Facts;
@@ -15,9 +15,7 @@ pub struct Folder(PathBuf);
 
 impl Folder {
     pub fn create(path: &Path) -> Result<Folder, Error> {
-        let refuse =
-            |error: std::io::Error| Error::bad_input(format!("cannot make the folder {}: {error}", path.display()));
-        std::fs::create_dir_all(path).map_err(refuse)?;
+        make_folder(path)?;
         Destination::check(&path.join("repro.c")).map(|_| Folder(path.to_owned()))
     }
 

@@ -1,48 +1,65 @@
 //! `copycheck run`.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
-use super::args::RunArgs;
+use clap::Args;
+
+use super::args::{TestArgs, duration};
 use super::entry::interrupt_flag;
 use super::exit::{Error, Exit};
-use super::output::Destination;
 use super::progress::Progress;
+use super::reports::ReportArgs;
 use super::repro::Folder;
-use crate::report::{SIMULATOR_NOTICE, junit};
-use crate::run::process::Supervisor;
-use crate::run::{Backend, Hooks, Selection, Start, drive};
+use crate::report::{Report, SIMULATOR_NOTICE, Stored};
+use crate::run::process::Node;
+use crate::run::{Backend, Hooks, Job, Selection, Start};
 
-pub fn run(args: &RunArgs) -> Result<Exit, Error> {
-    let job = args.job()?;
-    let [json, xml] = Destination::check_all([&args.json, &args.junit])?;
-    let print = |text: &str| Destination::print_beside(&[&json, &xml], text);
+#[derive(Debug, Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    test: TestArgs,
+    /// Soak on random cases for this long, in place of the matrix
+    #[arg(long, env = "COPYCHECK_DURATION", value_name = "TIME", value_parser = duration, help_heading = "Selection")]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    reports: ReportArgs,
+    /// Write a standalone C program for each kind of failure, and for each case named, into this folder
+    #[arg(long, env = "COPYCHECK_REPRO", value_name = "DIR", help_heading = "Reports")]
+    repro: Option<PathBuf>,
+}
 
-    let (folder, started) = (args.repro.as_deref().map(Folder::create).transpose()?, OnceCell::new());
-    let mut supervisor = Supervisor::new(job.timeout, interrupt_flag()?);
-    let progress = Progress::new();
+/// Tests this machine under a progress bar. `on_start` is called when the first worker has started.
+pub fn test(job: &Job, interrupt: Arc<AtomicBool>, on_start: impl FnOnce(&Start, &Selection)) -> Result<Report, Error> {
+    let (on_start, progress) = (RefCell::new(Some(on_start)), Progress::new());
     let on_start = |start: &Start, selection: &Selection| {
-        if start.backend == Backend::Sim {
-            let why = if job.backend == Backend::Auto { " This machine has no NVIDIA driver or GPU." } else { "" };
-            let _ = print(&format!("{SIMULATOR_NOTICE}{why}"));
-        }
-        let named = selection.cases().take(job.cases.len()).map(|(_, listed)| listed.case);
-        started.get_or_init(|| (named.collect::<Vec<_>>(), start.facts.clone()));
+        on_start.take().into_iter().for_each(|on_start| on_start(start, selection));
         progress.start(selection, job.duration.is_some());
     };
     let hooks = Hooks { on_start: Some(&on_start), on_progress: Some(&|totals| progress.update(totals)) };
-    let mut report = drive(&job, &mut supervisor, &hooks)?;
-    drop((progress, supervisor));
+    Ok(Node::open(job, interrupt)?.test(&hooks)?)
+}
 
-    // One destination that fails must not cost the others.
+pub fn run(args: &RunArgs) -> Result<Exit, Error> {
+    let job = Job { duration: args.duration, ..args.test.job()? };
+    let reports = args.reports.check(&args.test.waivers)?;
+    let (folder, started) = (args.repro.as_deref().map(Folder::create).transpose()?, OnceCell::new());
+    let mut report = test(&job, interrupt_flag()?, |start, selection| {
+        if start.backend == Backend::Sim {
+            let why = if job.backend == Backend::Auto { " This machine has no NVIDIA driver or GPU." } else { "" };
+            let _ = reports.print(&format!("{SIMULATOR_NOTICE}{why}"));
+        }
+        let named = selection.cases().take(job.cases.len()).map(|(_, listed)| listed.case);
+        started.get_or_init(|| (named.collect::<Vec<_>>(), start.facts.clone()));
+    })?;
+
     let exported = folder
         .zip(started.get())
-        .map_or(Ok(Vec::new()), |(folder, (named, facts))| folder.fill(&mut report, named, facts));
-    let render = || junit::render(&report).map_err(|error| Error::bad_input(error.to_string()));
-    let written = [
-        exported.and_then(|paths| paths.iter().try_for_each(|path| print(&format!("reproducer: {path}")))),
-        json.as_ref().map_or(Ok(()), |json| json.write_json(&report)),
-        xml.as_ref().map_or(Ok(()), |xml| xml.write(&render()?)),
-        print(&report.to_string()),
-    ];
-    Exit::of(report.verdict, report.interrupted).unless(written.into_iter().collect())
+        .map_or(Ok(Vec::new()), |(folder, (named, facts))| folder.fill(&mut report, named, facts))
+        .and_then(|paths| paths.iter().try_for_each(|path| reports.print(&format!("reproducer: {path}"))));
+    let is_interrupted = report.interrupted;
+    reports.conclude(&Stored::Run(report), is_interrupted)?.unless(exported)
 }

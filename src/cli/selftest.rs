@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::args::{DriverArgs, number};
+use super::args::{DriverArgs, GpuArgs};
 use super::entry::interrupt_flag;
 use super::exit::{Error, Exit};
 use super::output::{Destination, say};
@@ -13,9 +13,8 @@ use crate::selftest::{self, ROWS, Sheet};
 
 #[derive(Debug, Args)]
 pub struct SelftestArgs {
-    /// Use the first two of these GPUs, by CUDA ordinal, such as 0,2
-    #[arg(long, env = "COPYCHECK_DEVICES", value_name = "LIST", value_delimiter = ',', value_parser = number::<u32>)]
-    devices: Vec<u32>,
+    #[command(flatten)]
+    gpus: GpuArgs,
     /// Write the table as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -24,7 +23,7 @@ pub struct SelftestArgs {
 }
 
 pub fn selftest(args: &SelftestArgs) -> Result<Exit, Error> {
-    let (job, [json]) = (args.driver.job().devices(args.devices.clone()), Destination::check_all([&args.json])?);
+    let (job, [json]) = (args.driver.job().devices(args.gpus.devices.clone()), Destination::check_all([&args.json])?);
     let (interrupt, mut printed, mut has_head) = (interrupt_flag()?, Ok(()), false);
     let mut print = |text: String| match json {
         _ if text.is_empty() => {}

@@ -49,14 +49,15 @@ pub struct Library {
 }
 
 impl Library {
+    /// The file that `path`, a library or its folder, stands for.
+    pub fn file_at(path: &Path) -> PathBuf {
+        // A bare file name would send the loader searching, perhaps to another library.
+        if path.is_dir() { path.join(SONAME) } else { Path::new(".").join(path) }
+    }
+
     /// Loads `path`, a library or its folder, or else the installed driver.
     pub fn load(path: Option<&Path>) -> Result<Self, LoadError> {
-        let path = match path {
-            None => PathBuf::from(SONAME),
-            Some(folder) if folder.is_dir() => folder.join(SONAME),
-            // A bare file name would send the loader searching, perhaps to another library.
-            Some(file) => Path::new(".").join(file),
-        };
+        let path = path.map_or(PathBuf::from(SONAME), Library::file_at);
         // SAFETY: loading runs the library's initialisers; it is the driver, or what the user named as one.
         let library = unsafe { libloading::Library::new(&path) }.map_err(|error| LoadError::Unloadable {
             reason: error.source().map_or_else(|| error.to_string(), ToString::to_string),
@@ -73,6 +74,11 @@ impl Library {
         // The driver starts threads of its own, which would crash if its code were unmapped.
         std::mem::forget(library);
         Ok(Self { entries })
+    }
+
+    /// An address in the library's code, by which its file can be found.
+    pub fn address(&self) -> usize {
+        self.entries[CallId::Init as usize]
     }
 }
 

@@ -174,6 +174,9 @@ impl Printer<'_> {
             Step::CreateEvent(out) => {
                 self.create("CUevent", out, ["cuEventCreate", "cuEventDestroy"], "CU_EVENT_DISABLE_TIMING");
             }
+            Step::CreateTimer(out) => {
+                self.create("CUevent", out, ["cuEventCreate", "cuEventDestroy"], "CU_EVENT_DEFAULT");
+            }
             Step::CreateGraph { out, ref work, capture, context } => self.graph(out, work, capture, context),
 
             Step::Fill(target, ref contents) => {
@@ -205,6 +208,9 @@ impl Printer<'_> {
                 self.call(format!("cuStreamWaitEvent({}, {}, 0)", self.names.of(stream), self.names.of(event)));
             }
             Step::ExpectPending(event) => self.say(format!("expect_pending({});", self.names.of(event))),
+
+            // A reproducer is about bytes, and reports no times.
+            Step::Lap { .. } => {}
 
             Step::Settle => self.say("settle();".to_owned()),
             Step::Meet => self.say("meet();".to_owned()),

@@ -3,7 +3,7 @@
 
 use std::ptr;
 
-use super::judge::{Findings, Pending};
+use super::judge::{Findings, Lap, Pending};
 use super::launch::{Launch, array_resource, linear_resource, point_sampling};
 use super::meeting::Member;
 use super::memory::Allocator;
@@ -239,6 +239,9 @@ impl Lane {
                         flags: abi::EVENT_DISABLE_TIMING,
                     })?;
                 }
+                Step::CreateTimer(out) => {
+                    self.create(run, out, Resource::Event, |out| Call::EventCreate { out, flags: 0 })?;
+                }
                 Step::CreateGraph { out, ref work, capture, context } => {
                     let graph = match capture {
                         Some(stream) => self.capture(run, stage, work, run.get(stream))?,
@@ -302,6 +305,11 @@ impl Lane {
                     Ok(()) => run.findings.was_too_late = true,
                     Err(error) => return Err(error.into()),
                 },
+                Step::Lap { number, between } => {
+                    let [start, end] = between.map(|timer| run.get(timer));
+                    let time = self.calls().get(|milliseconds| Call::EventElapsedTime { milliseconds, start, end })?;
+                    run.findings.laps.push(Lap { number, seconds: f64::from(time) / 1e3 });
+                }
 
                 Step::Settle | Step::Meet => {}
                 Step::NextRound if run.findings.failure.is_some() => return Err(Halt::Failed),

@@ -36,6 +36,14 @@ pub struct Observation {
     pub behaviour: String,
 }
 
+/// A time between two events.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Lap {
+    /// Says what was timed. In a timed case, it is the copy's place in the path.
+    pub number: usize,
+    pub seconds: f64,
+}
+
 /// How a case stands, on one lane or on all. A later variant outweighs an earlier one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Standing {
@@ -57,6 +65,7 @@ pub struct LaneResult {
     /// Whether a delay had ended before the call that should wait for it, so that a longer one is worth a try.
     pub was_too_late: bool,
     pub observations: Vec<Observation>,
+    pub laps: Vec<Lap>,
 }
 
 /// What a run has found so far.
@@ -69,6 +78,7 @@ pub struct Findings {
     /// The step of the check that gave that failure, until the check at the end of its path has been read.
     failed_leg: Option<usize>,
     pub was_too_late: bool,
+    pub laps: Vec<Lap>,
     /// The sums of each pattern that is under way, by its key.
     sums: Vec<(u64, Sums)>,
     /// The key of the pattern whose check failed, or else of the latest.
@@ -151,7 +161,16 @@ impl Run<'_> {
             None => Standing::Passed,
         };
         let Findings {
-            failure, was_too_late, sums, focus, cleared, bytes_verified, is_host_checked, observations, ..
+            failure,
+            was_too_late,
+            sums,
+            focus,
+            cleared,
+            bytes_verified,
+            is_host_checked,
+            observations,
+            laps,
+            ..
         } = self.findings;
         let sums =
             Sums { cleared, ..sums.iter().find(|(key, _)| Some(*key) == focus).map(|sums| sums.1).unwrap_or_default() };
@@ -166,6 +185,7 @@ impl Run<'_> {
             bytes_verified,
             is_host_checked,
             observations,
+            laps,
         }
     }
 }

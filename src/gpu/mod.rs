@@ -15,7 +15,7 @@ mod watch;
 
 #[cfg(feature = "cli")]
 pub use interpret::MOST_PEERS;
-pub use judge::{LaneResult, Lineage, Observation, Standing};
+pub use judge::{LaneResult, Lap, Lineage, Observation, Standing};
 pub use lane::{ArenaSizes, Breakdown, Context, Lane, Task};
 pub use launch::{Kernels, Launch, array_resource, point_sampling};
 pub use meeting::Meeting;

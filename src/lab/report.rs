@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Scenario, Trial};
-use crate::report::Verdict;
+use crate::report::{Report, ScenarioOutcome, Verdict};
 use crate::run::Backend;
 
 /// The version of the JSON form.
@@ -49,6 +49,23 @@ impl ScenarioResult {
 }
 
 impl LabReport {
+    /// Adds its outcomes to the report of a run on the same driver.
+    pub fn add_to(self, report: &mut Report) {
+        for ScenarioResult { name, trials, not_run, .. } in self.scenarios {
+            report.problems.extend(not_run.map(|reason| format!("the scenario {name} did not run: {reason}")));
+            report.scenarios.extend(trials.into_iter().map(|trial| {
+                // Other details differ from run to run, as the rounds that a race loses do.
+                let error = trial.error.map(|error| format!(" with {error}")).unwrap_or_default();
+                let (name, outcome) = (format!("{name} ({})", trial.variant), format!("{}{error}", trial.outcome));
+                ScenarioOutcome { name, outcome, failure: trial.failure }
+            }));
+        }
+        report.problems.extend(self.problems.iter().map(|problem| format!("the lab did not run: {problem}")));
+        report.interrupted |= self.interrupted;
+        report.elapsed_s += self.elapsed_s;
+        report.verdict = report.earned_verdict();
+    }
+
     /// Gives the report the verdict that it has earned.
     pub fn closed(self) -> LabReport {
         let is_whole = |result: &ScenarioResult| result.not_run.is_none() && !result.trials.is_empty();

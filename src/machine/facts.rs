@@ -1,10 +1,14 @@
 //! The driver's account of the GPUs, as plain data.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use strum::VariantArray;
+
 use super::Limits;
+use crate::case::Shape;
 
 /// A GPU's CUDA ordinal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -54,6 +58,7 @@ pub struct GpuFacts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 pub enum ComputeMode {
     Default,
     Exclusive,
@@ -80,6 +85,36 @@ impl Facts {
 }
 
 impl GpuFacts {
+    /// Its limits and features as a report keeps them. `facts` are those of its machine.
+    pub fn named_limits(&self, facts: &Facts) -> BTreeMap<String, String> {
+        let (limits, features, [major, minor]) = (&self.limits, self.features, self.compute_capability);
+        let has = |is_there: bool| if is_there { "yes" } else { "no" }.to_owned();
+        let plain = [
+            ("compute capability", format!("{major}.{minor}")),
+            ("multiprocessors", self.multiprocessors.to_string()),
+            ("GPUs with peer access", self.peers.len().to_string()),
+            ("memory pools", has(features.memory_pools)),
+            ("virtual memory", has(features.virtual_memory)),
+            ("registered memory", has(features.host_register)),
+            ("managed memory", has(features.managed_memory)),
+            ("batched copies", has(facts.has_batches)),
+            ("alternate 3d texture", limits.alternate_3d.spelled(3)),
+            ("1d mipmapped texture", limits.mipmapped[0].spelled(1)),
+            ("2d mipmapped texture", limits.mipmapped[1].spelled(2)),
+            ("linear texture", limits.linear_texture.spelled(1)),
+            ("pitched texture", limits.pitched_texture.spelled(2)),
+            ("texture pitch", limits.texture_max_pitch.to_string()),
+            ("texture pitch alignment", limits.texture_pitch_alignment.to_string()),
+            ("texture alignment", limits.texture_alignment.to_string()),
+            ("pitch", limits.max_pitch.to_string()),
+        ];
+        let shaped = Shape::VARIANTS.iter().flat_map(|&shape| {
+            [("texture", limits.textures), ("surface", limits.surfaces)]
+                .map(|(kind, sizes)| (format!("{shape} {kind}"), sizes[shape as usize].spelled(shape.rank())))
+        });
+        plain.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(shaped).collect()
+    }
+
     /// Whether it takes only one context at a time.
     pub fn is_exclusive(&self) -> bool {
         self.compute_mode == ComputeMode::Exclusive

@@ -1,12 +1,28 @@
 //! What is known about the machine: its GPUs as the driver describes them, and its host.
 
+#[cfg(feature = "cli")]
+mod census;
 mod facts;
 mod host;
+mod libraries;
 mod limits;
+#[cfg(feature = "cli")]
+mod nvml;
 mod query;
 mod remedy;
+mod survey;
+mod version;
 
+#[cfg(feature = "cli")]
+pub use census::Census;
 pub use facts::{ComputeMode, Facts, Features, Gpu, GpuFacts};
-pub use host::Host;
+pub use host::{Host, Iommu};
+pub use libraries::{LoadedLibrary, driver_files};
 pub use limits::Limits;
+#[cfg(feature = "cli")]
+pub use nvml::Nvml;
 pub use remedy::{explain, explain_load};
+pub use survey::{Ecc, Link};
+#[cfg(feature = "cli")]
+pub use survey::{Survey, SurveyedGpu};
+pub use version::{Version, VersionRange};

@@ -4,7 +4,7 @@ use super::crew::{self, Crew};
 use super::dice::Dice;
 use super::draw::Draw;
 use super::site::{Cases, Site};
-use super::{Level, Scope, cover, fixed, limits, peers, sizes, themes};
+use super::{Level, Scope, bandwidth, cover, fixed, limits, peers, sizes, themes};
 use crate::case::Case;
 use crate::machine::Facts;
 
@@ -18,6 +18,8 @@ enum Audience {
     /// One lane at a time, for each ordered pair of GPUs.
     Pairs,
     Meshes,
+    /// One lane on each GPU in turn, with nothing else going on.
+    Alone,
 }
 
 type Generator = fn(Draw) -> Cases;
@@ -46,6 +48,7 @@ const TOPICS: &[(&str, Audience, &[Generator])] = &[
     ("large/peers", Audience::Pairs, &[peers::large]),
     ("small/peers-at-once", Audience::Meshes, &[peers::at_once]),
     ("small/known-defects", Audience::Broad, &[fixed::known_defects]),
+    ("large/bandwidth", Audience::Alone, &[bandwidth::timed]),
 ];
 
 /// A salt is a case's number in its cell, then two digits for its topic, so that no two cells share an ID.
@@ -80,6 +83,7 @@ pub fn cells(facts: &Facts, scope: &Scope) -> Vec<Cell> {
     let crews = [
         (Audience::Broad, crew::broad(scope)),
         (Audience::Light, crew::light(scope)),
+        (Audience::Alone, crew::alone(scope)),
         (Audience::Pairs, paired.into_iter().collect()),
         (Audience::Meshes, crew::meshes(scope)),
     ];

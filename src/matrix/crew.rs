@@ -69,6 +69,11 @@ pub fn light(scope: &Scope) -> Vec<Crew> {
     crews
 }
 
+/// One lane on each GPU, unless every case is to have more.
+pub fn alone(scope: &Scope) -> Vec<Crew> {
+    scope.gpus.iter().filter(|_| scope.lanes.is_none_or(|lanes| lanes == 1)).map(|&gpu| Crew::alone(gpu)).collect()
+}
+
 /// The crews whose lanes all copy to one another at once.
 pub fn meshes(scope: &Scope) -> Vec<Crew> {
     match (scope.lanes, scope.gpus.len()) {

@@ -1,5 +1,6 @@
 //! Device facts in, cases out. Nothing here needs a GPU.
 
+mod bandwidth;
 mod cell;
 mod cover;
 mod crew;

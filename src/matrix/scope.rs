@@ -9,6 +9,7 @@ use crate::machine::Gpu;
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[non_exhaustive]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 pub enum Level {
     /// Every legal pair of axis values and every limit that is cheap to reach, in seconds.
     #[default]

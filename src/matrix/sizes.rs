@@ -31,7 +31,7 @@ pub fn square(count: u64) -> (u64, u64) {
 }
 
 /// A near cube of `count` elements, a power of two.
-fn cube(count: u64) -> (u64, u64, u64) {
+pub fn cube(count: u64) -> (u64, u64, u64) {
     let depth = 1 << (count.max(1).ilog2() / 3);
     let (width, height) = square(count / depth);
     (width, height, depth)

@@ -123,6 +123,8 @@ pub enum Step {
         array: Slot,
     },
     CreateEvent(Slot),
+    /// An event that keeps the time at which it is reached.
+    CreateTimer(Slot),
     /// Instantiates a graph of `work`, captured from a stream or else built node by node in `context`.
     CreateGraph {
         out: Slot,
@@ -163,6 +165,11 @@ pub enum Step {
     },
     /// The case does not count unless this event is still pending.
     ExpectPending(Slot),
+    /// Notes the time from one timer to another, as a lap of that number. Both must have been reached.
+    Lap {
+        number: usize,
+        between: [Slot; 2],
+    },
 
     /// Waits for all queued work, and reads the verdicts of the checks so far.
     Settle,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::FailureKind;
 use crate::case::{Access, Case, Kind};
-use crate::machine::Host;
+use crate::machine::{Host, Iommu};
 use crate::plan::Stage;
 use crate::verify::{Cause, Failure};
 
@@ -46,7 +46,7 @@ fn hint(case: &Case, failure: &Failure, host: &Host) -> Option<String> {
     let is_empty = matches!(failure.cause, Cause::NothingArrived | Cause::Zeros) || failure.sums.after == Some(0);
     let text = if let Some(defect) = case.known_defect() {
         return Some(format!("this matches a known driver defect: {defect}"));
-    } else if is_between_gpus && is_empty && host.iommu == Some(true) {
+    } else if is_between_gpus && is_empty && host.iommu == Some(Iommu::Translating) {
         "the IOMMU is on, which is known to make peer copies deliver zeros; boot with iommu=pt, and switch PCIe ACS off"
     } else if is_between_gpus && failure.wrong.is_some() && case.access == Access::On {
         "if the same pair passes with access=off, the direct path is at fault: check the IOMMU, PCIe ACS and NVLink"
@@ -81,8 +81,13 @@ impl Kinship {
         let (cause, step) = (failure.cause, kind_of_step(&failure.step));
         let known = self.families.iter().position(|family| family.kind.cause == cause && family.kind.step == step);
         let place = known.unwrap_or_else(|| {
-            let kind =
-                FailureKind { cause, step: step.to_owned(), first: failure.case.clone(), ..FailureKind::default() };
+            let kind = FailureKind {
+                cause,
+                step: step.to_owned(),
+                first: failure.case.clone(),
+                gpu: failure.gpu,
+                ..FailureKind::default()
+            };
             self.families.push(Family { kind, shared: traits.clone() });
             self.families.len() - 1
         });
@@ -121,11 +126,11 @@ mod tests {
     use super::*;
 
     #[rstest]
-    #[case::translating(Some(true), [0, 1], true)]
-    #[case::passing_through(Some(false), [0, 1], false)]
-    #[case::one_gpu(Some(true), [0, 0], false)]
+    #[case::translating(Some(Iommu::Translating), [0, 1], true)]
+    #[case::passing_through(Some(Iommu::Passthrough), [0, 1], false)]
+    #[case::one_gpu(Some(Iommu::Translating), [0, 0], false)]
     fn peer_zeros_point_to_the_iommu_only_where_it_can_be_the_cause(
-        #[case] iommu: Option<bool>,
+        #[case] iommu: Option<Iommu>,
         #[case] pair: [u32; 2],
         #[case] is_named: bool,
     ) {

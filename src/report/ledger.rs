@@ -1,16 +1,18 @@
 //! Folds outcomes into a report, in constant memory.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
+use super::bandwidth::Speeds;
 use super::kinship::Kinship;
-use super::model::SCHEMA_VERSION;
+use super::waivers::Book;
 use super::*;
 use crate::case::{Case, Memory, Peer, Side};
 use crate::gpu::{Observation, Standing};
-use crate::machine::{Gpu, Host};
+use crate::machine::{Gpu, Host, LoadedLibrary};
 use crate::run::{Backend, Job, Listed, Outcome, Start, Stopped};
-use crate::text::{counted, digest};
+use crate::text::{counted, digest, known, timestamp};
 use crate::verify::Failure;
 
 /// The most failures that a report lists.
@@ -23,8 +25,10 @@ pub struct Ledger<'a> {
     report: Report,
     /// The GPUs on each of which something must pass.
     required: Vec<Gpu>,
-    /// The digest of each group.
-    digests: Vec<u64>,
+    /// For each group, the digests of all its cases, of those checked, and of those that failed.
+    digests: Vec<[u64; 3]>,
+    speeds: Speeds,
+    waivers: Book<'a>,
     pairs: BTreeMap<(Gpu, Gpu, &'static str), Counts>,
     observations: BTreeMap<Observation, u64>,
     not_run: Vec<Reason>,
@@ -35,9 +39,10 @@ pub struct Ledger<'a> {
 }
 
 impl Counts {
-    fn add(&mut self, standing: &Standing) {
+    fn add(&mut self, standing: &Standing, is_waived: bool) {
         match standing {
             Standing::Passed => self.passed += 1,
+            Standing::Failed(_) if is_waived => self.waived += 1,
             Standing::Failed(_) => self.failed += 1,
             Standing::Skipped(_) => self.skipped += 1,
             Standing::NotRun(_) => self.not_run += 1,
@@ -47,8 +52,9 @@ impl Counts {
     /// Counts a case by how it ended on some of its lanes, given as bits.
     ///
     /// A lane that failed on another GPU or pair says nothing about this one, either way.
-    fn add_lanes(&mut self, outcome: &Outcome, lanes: u64, is_blamed: bool) {
+    fn add_lanes(&mut self, outcome: &Outcome, lanes: u64, is_blamed: bool, is_waived: bool) {
         match &outcome.standing {
+            _ if outcome.failed & lanes != 0 && is_waived => self.waived += u64::from(is_blamed),
             _ if outcome.failed & lanes != 0 => self.failed += u64::from(is_blamed),
             _ if outcome.passed & lanes == lanes => self.passed += 1,
             Standing::Skipped(_) => self.skipped += 1,
@@ -79,6 +85,20 @@ impl<'a> Ledger<'a> {
             seed: job.seed,
             injected: job.inject.as_ref().map(ToString::to_string),
             expected_gpus: job.expect_gpus,
+            expected_driver: job.expect_driver.as_ref().map(ToString::to_string),
+            node: known(job.node_name.as_ref().or(host.name.as_ref())),
+            run_id: job.run_id.clone(),
+            started_at: timestamp(SystemTime::now()),
+            selection: Options {
+                filters: job.filters.clone(),
+                cells: job.cells.clone(),
+                cases: job.cases.iter().map(Case::to_string).collect(),
+                is_soak: job.duration.is_some(),
+                devices: job.devices.clone(),
+                lanes: job.lanes,
+                managed: job.managed,
+                known_defects: job.known_defects,
+            },
             host,
             ..Report::default()
         };
@@ -88,6 +108,8 @@ impl<'a> Ledger<'a> {
             report,
             required: Vec::new(),
             digests: Vec::new(),
+            speeds: Speeds::default(),
+            waivers: Book::default(),
             pairs,
             observations,
             not_run: Vec::new(),
@@ -97,13 +119,27 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    pub fn started(&mut self, Start { backend, facts }: &Start) {
-        self.report.backend = *backend;
-        self.report.api_version = Some(facts.api_version);
-        self.report.gpus.extend(facts.gpus.iter().map(|gpu| {
-            let (name, uuid, pci) = (gpu.name.clone(), gpu.uuid.clone(), gpu.pci.clone());
-            GpuResult { ordinal: gpu.ordinal.0, name, uuid, pci, ..GpuResult::default() }
+    pub fn started(&mut self, Start { backend, facts, library }: &Start) {
+        let report = &mut self.report;
+        (report.backend, report.api_version, report.library) = (*backend, Some(facts.api_version), library.clone());
+        report.gpus.extend(facts.gpus.iter().map(|gpu| GpuResult {
+            ordinal: gpu.ordinal.0,
+            name: gpu.name.clone(),
+            uuid: gpu.uuid.clone(),
+            pci: gpu.pci.clone(),
+            memory: gpu.total_memory,
+            compute_mode: Some(gpu.compute_mode),
+            limits: gpu.named_limits(facts),
+            ..GpuResult::default()
         }));
+        self.waivers = Book::open(&self.job.waivers, &report.gpus, report.library_version());
+    }
+
+    /// Notes the driver's files that the process has loaded by now.
+    pub fn loaded(&mut self, files: &[PathBuf]) {
+        let Some(own) = &self.report.library else { return };
+        let libraries = files.iter().map(|file| LoadedLibrary::at(file));
+        self.report.other_libraries = libraries.filter(|library| library.path != own.path).collect();
     }
 
     /// The run cannot pass unless a case passes on each of these.
@@ -120,17 +156,22 @@ impl<'a> Ledger<'a> {
         &self.report.totals
     }
 
-    pub fn record(&mut self, group: &str, Listed { id, case }: &Listed, outcome: Outcome) {
+    pub fn record(&mut self, group: &str, listed @ Listed { id, case }: &Listed, outcome: Outcome) {
+        let is_waived = self.waivers.waives(group, listed, &outcome, &self.report.gpus);
         let groups = &mut self.report.groups;
         let place = groups.iter().rposition(|known| known.name == group).unwrap_or_else(|| {
             groups.push(Group { name: group.to_owned(), ..Group::default() });
-            self.digests.push(0);
+            self.digests.push([0; 3]);
             groups.len() - 1
         });
         groups[place].planned += 1;
-        groups[place].counts.add(&outcome.standing);
-        self.digests[place] = self.digests[place].wrapping_add(digest(id));
-        self.record_gpus(case, &outcome);
+        groups[place].counts.add(&outcome.standing, is_waived);
+        let (has_failed, digest) = (matches!(outcome.standing, Standing::Failed(_)), digest(id));
+        let is_among = [true, has_failed || outcome.standing == Standing::Passed, has_failed && !is_waived];
+        for (sum, _) in self.digests[place].iter_mut().zip(is_among).filter(|(_, is_among)| *is_among) {
+            *sum = sum.wrapping_add(digest);
+        }
+        self.record_gpus(case, &outcome, is_waived);
 
         let totals = &mut self.report.totals;
         totals.planned += 1;
@@ -143,6 +184,7 @@ impl<'a> Ledger<'a> {
             Standing::Passed => {
                 totals.passed += 1;
                 self.kinship.pass(case);
+                self.speeds.record(case, &outcome.laps);
                 totals.host_checked += u64::from(outcome.is_host_checked);
             }
             Standing::Skipped(reason) => {
@@ -153,10 +195,12 @@ impl<'a> Ledger<'a> {
                 totals.not_run += 1;
                 note(&mut self.not_run, &reason, id);
             }
+            Standing::Failed(_) if is_waived => totals.waived += 1,
             Standing::Failed(failure) => {
                 totals.failed += 1;
                 let gpu = case.seats().get(failure.lane as usize).map_or(0, |seat| seat.gpu.0);
-                let (failure, listed) = (Failure { case: id.clone(), gpu, ..*failure }, self.report.failures.len());
+                let failure = Failure { case: id.clone(), group: group.to_owned(), gpu, ..*failure };
+                let listed = self.report.failures.len();
                 let is_first = self.kinship.fail(case, &failure, outcome.failed.count_ones(), &self.report.host);
                 self.firsts.extend(is_first.then(|| (case.clone(), listed)));
                 if is_first || listed < LISTED_FAILURES {
@@ -179,7 +223,7 @@ impl<'a> Ledger<'a> {
         self.shrunk.push(Shrunk { smallest: smallest.map(Case::to_string), replay, ..shrunk });
     }
 
-    fn record_gpus(&mut self, case: &Case, outcome: &Outcome) {
+    fn record_gpus(&mut self, case: &Case, outcome: &Outcome, is_waived: bool) {
         let seats = case.seats();
         // The lanes that touch each GPU and each ordered pair, as bits.
         let (mut gpus, mut pairs) = (BTreeMap::<Gpu, u64>::new(), BTreeMap::<_, u64>::new());
@@ -205,7 +249,7 @@ impl<'a> Ledger<'a> {
                 true => outcome.failed_pairs.as_flattened().contains(&gpu.0),
                 false => has_failed_lane || case.peer == Peer::Gpu(gpu),
             };
-            result.counts.add_lanes(outcome, lanes, is_blamed);
+            result.counts.add_lanes(outcome, lanes, is_blamed, is_waived);
             if (outcome.passed | outcome.failed) & lanes != 0 {
                 result.lanes = result.lanes.max(seats.iter().filter(|seat| seat.gpu == gpu).count() as u32);
             }
@@ -215,6 +259,7 @@ impl<'a> Ledger<'a> {
                 outcome,
                 lanes,
                 outcome.failed_pairs.contains(&[from.0, to.0]),
+                is_waived,
             );
         }
     }
@@ -227,25 +272,33 @@ impl<'a> Ledger<'a> {
             Err(Stopped::Interrupted) => self.report.interrupted = true,
         }
         let Ledger { mut report, required, digests, pairs, observations, not_run, kinship, shrunk, .. } = self;
+        (report.bandwidth, report.waivers) = (self.speeds.close(), self.waivers.close());
         report.failure_kinds = kinship.kinds(report.gpus.iter().filter(|gpu| gpu.lanes > 0).count());
         for (kind, shrunk) in report.failure_kinds.iter_mut().zip(shrunk) {
             kind.shrunk = Some(shrunk);
         }
         let untested = |Reason { reason, cases, .. }| format!("{} did not run: {reason}", counted(cases, "case"));
         report.problems.extend(not_run.into_iter().map(untested));
-        let idle = |gpu: &&GpuResult| gpu.counts.passed + gpu.counts.failed + gpu.counts.not_run == 0;
-        let required: BTreeSet<u32> = required.iter().map(|gpu| gpu.0).collect();
         if report.complete && report.totals.skipped == report.totals.planned {
             report.problems.push("every selected case was skipped, so nothing was tested".to_owned());
         } else if report.complete {
-            let idle = report.gpus.iter().filter(idle).filter(|gpu| required.contains(&gpu.ordinal));
-            let problem = |gpu: &GpuResult| {
-                format!("nothing ran on GPU {}; select more cases, or leave it out with --devices", gpu.ordinal)
+            let problem = |&GpuResult { ordinal, counts, .. }: &GpuResult| match counts {
+                _ if counts.passed + counts.failed + counts.not_run > 0 || !required.contains(&Gpu(ordinal)) => None,
+                Counts { waived: 0, .. } => {
+                    Some(format!("nothing ran on GPU {ordinal}; select more cases, or leave it out with --devices"))
+                }
+                // Someone who chooses cases may choose only known failures.
+                _ if report.selection.is_part() => None,
+                _ => Some(format!(
+                    "every case on GPU {ordinal} is waived; narrow the waivers, or leave it out with --devices"
+                )),
             };
-            report.problems.extend(idle.map(problem).collect::<Vec<_>>());
+            report.problems.extend(report.gpus.iter().filter_map(problem).collect::<Vec<_>>());
         }
 
-        report.groups.iter_mut().zip(digests).for_each(|(group, digest)| group.digest = format!("{digest:016x}"));
+        for (group, digests) in report.groups.iter_mut().zip(digests) {
+            [group.digest, group.checked_digest, group.failed_digest] = digests.map(|digest| format!("{digest:016x}"));
+        }
         let pair = |((from, to, access), counts): ((Gpu, Gpu, &str), _)| Pair {
             from: from.0,
             to: to.0,

@@ -1,8 +1,12 @@
 //! The report of a run. Its JSON form is what `--json` writes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::machine::Host;
+use super::Bandwidth;
+use super::waivers::WaiverResult;
+use crate::machine::{ComputeMode, Ecc, Host, Link, LoadedLibrary};
 use crate::matrix::Level;
 use crate::run::Backend;
 use crate::verify::{Cause, Failure};
@@ -10,12 +14,25 @@ use crate::verify::{Cause, Failure};
 /// The version of the JSON form.
 pub const SCHEMA_VERSION: u32 = 1;
 
+/// Which command a JSON file comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    #[default]
+    Run,
+    Diff,
+    Fleet,
+}
+
 /// What a run shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// Every selected case passed or is a listed skip, and something passed on every selected GPU.
+    /// Every selected case passed, is waived or is a listed skip, and something passed on every selected GPU.
     Pass,
     /// A check failed.
     Fail,
@@ -26,44 +43,70 @@ pub enum Verdict {
 
 /// The result of a job. Printing it gives the summary that the command prints.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 #[must_use = "a report may hold a failure"]
 pub struct Report {
     /// The version of this form.
     pub schema_version: u32,
+    /// Always `run`.
+    pub(crate) kind: Kind,
     /// The version of copycheck.
     pub copycheck_version: String,
     /// What the run shows.
     pub verdict: Verdict,
     /// The driver that was used, or tried: never `auto`.
     pub backend: Backend,
+    /// The name of the machine: `--node-name`, or else its host name.
+    pub node: String,
+    /// What `--run-id` gave, which the reports of one run of a fleet share.
+    pub run_id: Option<String>,
+    /// When the run began, in UTC, as RFC 3339 writes it.
+    pub started_at: String,
     /// The time from start to verdict, in seconds.
     pub elapsed_s: f64,
     /// The level of the matrix; `None` for named cases and for a soak.
     pub level: Option<Level>,
     /// The seed of the matrix and of the data.
     pub seed: u64,
+    /// The other options that chose the cases.
+    pub(crate) selection: Options,
     /// The fault that was injected.
     pub injected: Option<String>,
     /// The GPU count that was checked, if any.
     pub expected_gpus: Option<u32>,
+    /// The driver version that was checked, if any.
+    pub expected_driver: Option<String>,
     /// Whether every selected case was reached.
     pub complete: bool,
     /// Whether a signal ended the run.
     pub interrupted: bool,
     /// The driver's API version, such as 13000 for CUDA 13.0.
     pub api_version: Option<u32>,
+    /// The driver's library, as it was loaded; null on the simulator, or if it did not start.
+    pub(crate) library: Option<LoadedLibrary>,
+    /// The driver's other libraries that the process had loaded by the end, such as its compiler.
+    pub(crate) other_libraries: Vec<LoadedLibrary>,
+    /// The host. Here and in `gpus`, a fact that could not be read is null.
     pub(crate) host: Host,
     /// The counts of the whole run.
     pub totals: Totals,
     /// Why the run proves less than it should, each with the next step.
     pub problems: Vec<String>,
+    /// What is worth knowing, and leaves the verdict alone.
+    pub warnings: Vec<String>,
     /// Each GPU that the driver shows.
     pub gpus: Vec<GpuResult>,
     /// The copies from one context to another.
     pub pairs: Vec<Pair>,
     /// The counts of each cell.
     pub groups: Vec<Group>,
+    /// The speed of each kind of copy on each GPU.
+    pub bandwidth: Vec<Bandwidth>,
+    /// What became of each waiver.
+    pub(crate) waivers: Vec<WaiverResult>,
+    /// What the scenarios of the lab did, if `upgrade --lab` ran them.
+    pub(crate) scenarios: Vec<ScenarioOutcome>,
     /// Why cases were skipped.
     pub skips: Vec<Reason>,
     /// What the driver happened to do where no document binds it.
@@ -74,8 +117,35 @@ pub struct Report {
     pub failure_kinds: Vec<FailureKind>,
 }
 
+/// The options, besides the level and the seed, that chose a run's cases.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
+pub struct Options {
+    pub filters: Vec<String>,
+    pub cells: Vec<String>,
+    /// The IDs of the cases that were named.
+    pub cases: Vec<String>,
+    pub is_soak: bool,
+    pub devices: Vec<u32>,
+    pub lanes: Option<u32>,
+    pub managed: bool,
+    pub known_defects: bool,
+}
+
+/// What one variant of a scenario did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
+pub struct ScenarioOutcome {
+    /// The scenario and its variant.
+    pub name: String,
+    pub outcome: String,
+    /// Why this fails the run, if it does.
+    pub failure: Option<String>,
+}
+
 /// The failures with one cause in one kind of step.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct FailureKind {
     /// Their cause.
@@ -86,6 +156,8 @@ pub struct FailureKind {
     pub count: u64,
     /// The ID of the first, which is among the report's `failures`.
     pub first: String,
+    /// The GPU of the first.
+    pub gpu: u32,
     /// What they all have and most passing cases lack, the rarest first.
     pub shared: Vec<String>,
     /// What is known to cause such failures.
@@ -98,6 +170,7 @@ pub struct FailureKind {
 
 /// What came of running a failed case again, and smaller ones like it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Shrunk {
     /// How often it was run again.
@@ -118,12 +191,15 @@ pub struct Shrunk {
 
 /// How many cases ended in each way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Counts {
     /// Checked and right.
     pub passed: u64,
     /// Checked and wrong.
     pub failed: u64,
+    /// Checked and wrong, as a waiver foresaw.
+    pub waived: u64,
     /// Left out for a listed reason.
     pub skipped: u64,
     /// Should have run, and could not.
@@ -132,14 +208,17 @@ pub struct Counts {
 
 /// The counts of a whole run. A case counts once, however many lanes ran it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Totals {
-    /// All cases reached: the sum of the next four.
+    /// All cases reached: the sum of the next five.
     pub planned: u64,
     /// Checked and right.
     pub passed: u64,
     /// Checked and wrong.
     pub failed: u64,
+    /// Checked and wrong, as a waiver foresaw.
+    pub waived: u64,
     /// Left out for a listed reason.
     pub skipped: u64,
     /// Should have run, and could not.
@@ -152,6 +231,7 @@ pub struct Totals {
 
 /// One GPU's part in a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct GpuResult {
     /// Its CUDA ordinal.
@@ -162,6 +242,17 @@ pub struct GpuResult {
     pub uuid: String,
     /// Its PCI address.
     pub pci: String,
+    /// Its memory, in bytes.
+    pub(crate) memory: u64,
+    pub(crate) compute_mode: Option<ComputeMode>,
+    /// Whether it is a MIG instance.
+    pub(crate) is_mig: Option<bool>,
+    /// Its PCIe link, as it stood after the run.
+    pub(crate) link: Option<Link>,
+    pub(crate) ecc_before: Option<Ecc>,
+    pub(crate) ecc_after: Option<Ecc>,
+    /// Its limits and features, by name.
+    pub(crate) limits: BTreeMap<String, String>,
     /// The most lanes that ran on it at once.
     pub lanes: u32,
     /// The cases that used it, by how they ended on it.
@@ -171,6 +262,7 @@ pub struct GpuResult {
 
 /// The direct copies from one GPU to another, or between two contexts of one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Pair {
     /// The source's GPU.
@@ -186,6 +278,7 @@ pub struct Pair {
 
 /// One cell of the matrix.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Group {
     /// Its name.
@@ -197,10 +290,15 @@ pub struct Group {
     pub counts: Counts,
     /// A digest of their IDs, in any order: equal digests mean the same cases.
     pub digest: String,
+    /// The same of those that were checked: passed, failed or waived.
+    pub checked_digest: String,
+    /// The same of those that failed and were not waived.
+    pub failed_digest: String,
 }
 
 /// One reason for skipping.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Reason {
     /// The reason.
@@ -213,6 +311,7 @@ pub struct Reason {
 
 /// One behaviour of the driver.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Observed {
     /// What was tried.
@@ -231,13 +330,50 @@ impl Report {
 
     /// The verdict that the rest of the report earns. Nothing else decides one.
     pub(crate) fn earned_verdict(&self) -> Verdict {
-        let Totals { passed, failed, not_run, .. } = self.totals;
-        if failed > 0 {
+        let Totals { passed, failed, waived, not_run, .. } = self.totals;
+        let has_proof = passed > 0 || (waived > 0 && self.selection.is_part());
+        if failed > 0 || self.scenarios.iter().any(|scenario| scenario.failure.is_some()) {
             Verdict::Fail
-        } else if passed > 0 && not_run == 0 && self.problems.is_empty() && self.complete && !self.interrupted {
+        } else if has_proof && not_run == 0 && self.problems.is_empty() && self.complete && !self.interrupted {
             Verdict::Pass
         } else {
             Verdict::Inconclusive
         }
+    }
+
+    /// The failure that stands for a kind.
+    pub(crate) fn first_of(&self, kind: &FailureKind) -> Option<&Failure> {
+        self.failures.iter().find(|failure| failure.case == kind.first && failure.gpu == kind.gpu)
+    }
+}
+
+impl Options {
+    /// Whether they choose some cases, as opposed to the whole matrix or a soak.
+    pub fn is_part(&self) -> bool {
+        !(self.filters.is_empty() && self.cells.is_empty() && self.cases.is_empty())
+    }
+}
+
+impl Counts {
+    /// The cases whose bytes were looked at.
+    pub(crate) fn checked(&self) -> u64 {
+        self.passed + self.failed + self.waived
+    }
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Counts) {
+        self.passed += other.passed;
+        self.failed += other.failed;
+        self.waived += other.waived;
+        self.skipped += other.skipped;
+        self.not_run += other.not_run;
+    }
+}
+
+impl Totals {
+    pub(crate) fn counts(&self) -> Counts {
+        let Totals { passed, failed, waived, skipped, not_run, .. } = *self;
+        Counts { passed, failed, waived, skipped, not_run }
     }
 }

@@ -18,7 +18,7 @@ pub fn command(job: &Job, backend: Backend, case: &Case) -> String {
     option("timeout", (job.timeout != Job::new().timeout).then(|| format!("{}ms", job.timeout.as_millis().max(1))));
     words.extend(case.uses(Kind::Managed).then(|| "--managed".to_owned()));
     // Ordinals mean the same GPUs only under the same mask.
-    let mask =
-        std::env::var("CUDA_VISIBLE_DEVICES").ok().filter(|_| backend == Backend::Cuda).and_then(|mask| quoted(&mask));
+    let mask = job.mask.clone().or_else(|| std::env::var("CUDA_VISIBLE_DEVICES").ok());
+    let mask = mask.filter(|_| backend == Backend::Cuda).and_then(|mask| quoted(&mask));
     mask.map(|mask| format!("CUDA_VISIBLE_DEVICES={mask} ")).unwrap_or_default() + &words.join(" ")
 }

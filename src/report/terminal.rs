@@ -5,9 +5,10 @@ use std::fmt::{self, Display, Formatter};
 
 use bytesize::ByteSize;
 
-use super::{Counts, FailureKind, Report, Shrunk, Verdict};
+use super::waivers::WaiverState;
+use super::{Bandwidth, Counts, FailureKind, Report, ScenarioOutcome, Shrunk, Verdict};
 use crate::run::Backend;
-use crate::text::{counted, grouped, join};
+use crate::text::{counted, gb_s, grouped, join};
 use crate::verify::Failure;
 
 /// Said first and last whenever the simulator is used.
@@ -18,14 +19,15 @@ const SHOWN_KINDS: usize = 5;
 
 impl Display for Counts {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let rare = [(self.skipped, "skipped"), (self.not_run, "not run")].into_iter().filter(|count| count.0 > 0);
+        let rare = [(self.waived, "waived"), (self.skipped, "skipped"), (self.not_run, "not run")];
+        let rare = rare.into_iter().filter(|count| count.0 > 0);
         let counts = [(self.passed, "passed"), (self.failed, "failed")].into_iter().chain(rare);
         f.write_str(&join(counts.map(|(count, fate)| format!("{} {fate}", grouped(count))), ", "))
     }
 }
 
 impl Shrunk {
-    fn lines(&self) -> Vec<String> {
+    pub(super) fn lines(&self) -> Vec<String> {
         if self.reruns == 0 {
             return vec!["not run again: that needs more --shrink, and for a hang more than --timeout".to_owned()];
         }
@@ -46,7 +48,7 @@ impl Shrunk {
 
 impl Report {
     /// One of the report's failures, as it is printed.
-    fn describe(&self, failure: &Failure) -> String {
+    pub(super) fn describe(&self, failure: &Failure) -> String {
         let Failure { case, lane, gpu, step, diagnosis, .. } = failure;
         let pci = self.gpus.iter().find(|known| known.ordinal == *gpu).map_or("unknown", |known| &known.pci);
         let step = failure.pair.map_or(step.clone(), |[from, to]| format!("{step}, from GPU {from} to GPU {to}"));
@@ -58,8 +60,7 @@ impl Report {
 
     /// The first failure of a kind, and what is known of the kind.
     pub(crate) fn describe_kind(&self, kind: &FailureKind) -> String {
-        let first = self.failures.iter().find(|failure| failure.case == kind.first);
-        let mut lines: Vec<String> = first.map(|failure| self.describe(failure)).into_iter().collect();
+        let mut lines: Vec<String> = self.first_of(kind).map(|failure| self.describe(failure)).into_iter().collect();
         lines.extend((kind.count > 1).then(|| match kind.shared.is_empty() {
             true => format!("{} failed like this", counted(kind.count, "case")),
             false => format!("all {} that failed like this: {}", grouped(kind.count), kind.shared.join(", ")),
@@ -82,6 +83,9 @@ impl Report {
     }
 
     fn write_gpus(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.backend == Backend::Cuda && self.api_version.is_some() {
+            writeln!(f, "Node {}, driver {}", self.node, self.driver())?;
+        }
         for gpu in &self.gpus {
             write!(f, "GPU {}  {} ({})  ", gpu.ordinal, gpu.name, gpu.pci)?;
             match gpu.lanes {
@@ -132,28 +136,50 @@ impl Report {
         })
     }
 
-    fn write_verdict(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let word = match self.verdict {
+    /// The range of each kind of copy over the GPUs.
+    fn write_bandwidth(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut kinds: Vec<(&str, [f64; 2])> = Vec::new();
+        for Bandwidth { kind, median_gb_s: speed, .. } in &self.bandwidth {
+            match kinds.iter_mut().find(|(known, _)| known == kind) {
+                Some((_, [low, high])) => (*low, *high) = (low.min(*speed), high.max(*speed)),
+                None => kinds.push((kind, [*speed; 2])),
+            }
+        }
+        let cells = kinds.iter().map(|(kind, range)| match range.map(gb_s) {
+            [low, high] if low == high => format!("{kind:24}{low:14}"),
+            [low, high] => format!("{kind:24}{:14}", format!("{low}-{high}")),
+        });
+        // The simulator's times come from a table.
+        let cells: Vec<String> = cells.filter(|_| self.backend == Backend::Cuda).collect();
+        cells.first().iter().try_for_each(|_| writeln!(f, "Bandwidth in GB/s:"))?;
+        cells.chunks(3).try_for_each(|row| writeln!(f, "  {}", row.concat().trim_end()))
+    }
+
+    /// The verdict in one line.
+    pub(crate) fn headline(&self) -> String {
+        let totals = &self.totals;
+        let tested = self.gpus.iter().filter(|gpu| gpu.counts.checked() > 0).count() as u64;
+        let gpus = counted(tested, if self.backend == Backend::Sim { "simulated GPU" } else { "GPU" });
+        let (word, bytes) = (self.verdict.word(), ByteSize(totals.bytes_verified));
+        let word = if self.is_pass() && totals.waived > 0 { "PASS WITH WAIVERS" } else { word };
+        let mut parts =
+            vec![format!("{word}  {} on {gpus}; {bytes} verified in {:.1} s", totals.counts(), self.elapsed_s)];
+        parts.extend(self.injected.iter().map(|fault| format!("the fault {fault} was injected")));
+        parts.extend(match (self.interrupted, self.complete || totals.planned == 0) {
+            (true, _) => Some("interrupted".to_owned()),
+            (false, false) => Some("stopped early".to_owned()),
+            (false, true) => None,
+        });
+        parts.join("; ")
+    }
+}
+
+impl Verdict {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
             Verdict::Pass => "PASS",
             Verdict::Fail => "FAIL",
             Verdict::Inconclusive => "INCONCLUSIVE",
-        };
-        let totals = &self.totals;
-        let counts =
-            Counts { passed: totals.passed, failed: totals.failed, skipped: totals.skipped, not_run: totals.not_run };
-        let tested = self.gpus.iter().filter(|gpu| gpu.counts.passed + gpu.counts.failed > 0).count() as u64;
-        let gpus = counted(tested, if self.backend == Backend::Sim { "simulated GPU" } else { "GPU" });
-        write!(
-            f,
-            "{word}  {counts} on {gpus}; {} verified in {:.1} s",
-            ByteSize(totals.bytes_verified),
-            self.elapsed_s
-        )?;
-        self.injected.iter().try_for_each(|fault| write!(f, "; the fault {fault} was injected"))?;
-        match (self.interrupted, self.complete || totals.planned == 0) {
-            (true, _) => write!(f, "; interrupted"),
-            (false, false) => write!(f, "; stopped early"),
-            (false, true) => Ok(()),
         }
     }
 }
@@ -163,11 +189,18 @@ impl Display for Report {
         self.write_failures(f)?;
         self.write_gpus(f)?;
         self.write_pairs(f)?;
+        self.write_bandwidth(f)?;
         self.skips
             .iter()
             .try_for_each(|skip| writeln!(f, "Skipped {}: {}", counted(skip.cases, "case"), skip.reason))?;
+        let mut waivers = self.waivers.iter().filter(|waiver| waiver.state != WaiverState::Elsewhere);
+        waivers.try_for_each(|waiver| writeln!(f, "{waiver}"))?;
+        for ScenarioOutcome { name, failure, .. } in &self.scenarios {
+            failure.iter().try_for_each(|failure| writeln!(f, "FAIL  scenario {name}: {failure}"))?;
+        }
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "Note: {warning}"))?;
         self.problems.iter().try_for_each(|problem| writeln!(f, "Could not test: {problem}"))?;
-        self.write_verdict(f)?;
+        f.write_str(&self.headline())?;
         if self.backend == Backend::Sim {
             write!(f, "\n{SIMULATOR_NOTICE}")?;
         }

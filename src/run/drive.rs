@@ -55,7 +55,7 @@ impl Job {
             Err(stopped) => return Ok(Err(stopped)),
         };
         on_start(&start);
-        if let Some(problem) = missing_gpus(self, &start.facts) {
+        if let Some(problem) = self.obstacle.clone().or_else(|| missing_gpus(self, &start.facts)) {
             return Ok(Err(Stopped::Unusable(problem)));
         }
         let selection = Selection::new(self, globs, &start.facts)?;
@@ -80,11 +80,16 @@ pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Re
         let shrinker = Shrinker { executor, setup, facts: &start.facts, timeout: job.timeout, attempt: 0 };
         shrink_all(shrinker, job.shrink, &mut ledger).map(|()| is_complete)
     });
-    if job.inject.is_some() && outcome.is_ok() && ledger.totals().failed == 0 {
-        ledger.problem(match executor.strikes() {
-            0 => "the injected fault never struck, so this run says nothing about it".to_owned(),
-            strikes => format!("the injected fault struck {}, and no check noticed", counted(strikes, "time")),
-        });
+    let has_noticed = ledger.totals().failed + ledger.totals().waived > 0;
+    match job.inject.as_ref().filter(|_| outcome.is_ok() && !has_noticed).map(|fault| (fault, executor.strikes())) {
+        Some((_, 0)) => ledger.problem("the injected fault never struck, so this run says nothing about it"),
+        Some((fault, strikes)) if !fault.entry().is_slowdown() => {
+            ledger.problem(format!("the injected fault struck {}, and no check noticed", counted(strikes, "time")))
+        }
+        _ => {}
+    }
+    if outcome.is_ok() {
+        ledger.loaded(&executor.files());
     }
     let closed = if outcome.is_ok() { executor.finish() } else { Ok(()) };
     // Whatever a signal cut short says nothing about the driver.

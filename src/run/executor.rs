@@ -1,5 +1,6 @@
 //! Whatever carries cases out: a session in this process, or one in a supervised worker.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -8,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::session::{Orders, Session};
 use super::{Backend, Setup};
 use crate::case::Case;
-use crate::gpu::{Board, Observation, POSTS, Post, Standing};
-use crate::machine::Facts;
+use crate::gpu::{Board, Lap, Observation, POSTS, Post, Standing};
+use crate::machine::{Facts, LoadedLibrary, driver_files};
 use crate::verify::{Cause, Failure};
 
 /// A placed case and its ID.
@@ -35,9 +36,12 @@ pub struct Outcome {
     pub failed: u64,
     /// The source and destination GPU of each copy between contexts that failed.
     pub failed_pairs: Vec<[u32; 2]>,
+    /// The cause of each lane's failure.
+    pub causes: Vec<Cause>,
     pub bytes: u64,
     pub is_host_checked: bool,
     pub observations: Vec<Observation>,
+    pub laps: Vec<Lap>,
 }
 
 impl From<Standing> for Outcome {
@@ -46,6 +50,7 @@ impl From<Standing> for Outcome {
         let (failed, failed_pairs) =
             failure.map_or((0, Vec::new()), |failure| (1 << failure.lane, Vec::from_iter(failure.pair)));
         Outcome {
+            causes: failure.iter().map(|failure| failure.cause).collect(),
             standing,
             passed: 0,
             failed,
@@ -53,6 +58,7 @@ impl From<Standing> for Outcome {
             bytes: 0,
             is_host_checked: false,
             observations: Vec::new(),
+            laps: Vec::new(),
         }
     }
 }
@@ -63,6 +69,7 @@ pub struct Start {
     /// Never `auto`.
     pub backend: Backend,
     pub facts: Facts,
+    pub library: Option<LoadedLibrary>,
 }
 
 /// Why an executor did not finish.
@@ -74,7 +81,7 @@ pub enum Stopped {
 }
 
 pub trait Executor {
-    /// Starts the driver. It comes first, and once.
+    /// Starts the driver. It comes first.
     fn start(&mut self, setup: &Setup) -> Result<Start, Stopped>;
 
     /// Runs cases that all use the same contexts. Unless it is interrupted, `sink` gets each index once.
@@ -91,6 +98,11 @@ pub trait Executor {
     /// Whether a signal has asked for the run to end.
     fn is_interrupted(&self) -> bool {
         false
+    }
+
+    /// The files of the driver that are loaded.
+    fn files(&mut self) -> Vec<PathBuf> {
+        driver_files(None).1
     }
 
     /// Closes all contexts. An error says how the driver failed in that.

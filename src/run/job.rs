@@ -9,8 +9,10 @@ use super::executor::InProcess;
 use super::{Hooks, drive};
 use crate::case::{Case, CaseError, MAX_LANES};
 use crate::driver::fault::Fault;
+use crate::machine::Version;
 use crate::matrix::Level;
 use crate::report::Report;
+use crate::report::waivers::Waiver;
 
 /// The most simulated GPUs.
 const MAX_SIM_GPUS: u32 = 16;
@@ -22,6 +24,7 @@ const MAX_WINDOW: u32 = 256;
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[non_exhaustive]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 pub enum Backend {
     /// The NVIDIA driver.
     #[default]
@@ -68,6 +71,15 @@ pub struct Job {
     pub(crate) devices: Vec<u32>,
     pub(crate) lanes: Option<u32>,
     pub(crate) expect_gpus: Option<u32>,
+    pub(crate) expect_driver: Option<Version>,
+    pub(crate) nvml_lib: Option<PathBuf>,
+    /// The one MIG instance to show to the driver, in place of `CUDA_VISIBLE_DEVICES`.
+    pub(crate) mask: Option<String>,
+    /// What is already known to rule out a test, once the driver has started.
+    pub(crate) obstacle: Option<String>,
+    pub(crate) node_name: Option<String>,
+    pub(crate) run_id: Option<String>,
+    pub(crate) waivers: Vec<Waiver>,
     pub(crate) seed: u64,
     pub(crate) managed: bool,
     pub(crate) known_defects: bool,
@@ -94,6 +106,13 @@ impl Default for Job {
             devices: Vec::new(),
             lanes: None,
             expect_gpus: None,
+            expect_driver: None,
+            nvml_lib: None,
+            mask: None,
+            obstacle: None,
+            node_name: None,
+            run_id: None,
+            waivers: Vec::new(),
             seed: 1,
             managed: false,
             known_defects: false,

@@ -13,7 +13,6 @@ mod setup;
 mod shrink;
 
 #[cfg(feature = "cli")]
-#[cfg(feature = "cli")]
 pub use crew::HOST_SAMPLE_BYTES;
 pub use drive::obstacle;
 pub use drive::{Hooks, drive};

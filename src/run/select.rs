@@ -50,16 +50,23 @@ impl Globs {
     }
 }
 
+const REMEDY: &str = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
+
+/// The complaint if `found` GPUs are not as many as the job expects.
+pub fn miscount(job: &Job, found: usize) -> Option<String> {
+    let expected = counted(job.expect_gpus.filter(|&expected| expected as usize != found)?.into(), "GPU");
+    Some(format!("expected {expected}, but the driver shows {}; {REMEDY}", counted(found as u64, "GPU")))
+}
+
 /// Why the machine does not have the GPUs that the job asks for.
 pub fn missing_gpus(job: &Job, facts: &Facts) -> Option<String> {
-    let found = counted(facts.gpus.len() as u64, "GPU");
-    let remedy = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
-    if let Some(expected) = job.expect_gpus.filter(|&expected| expected as usize != facts.gpus.len()) {
-        return Some(format!("expected {}, but the driver shows {found}; {remedy}", counted(expected.into(), "GPU")));
+    if let Some(problem) = miscount(job, facts.gpus.len()) {
+        return Some(problem);
     }
+    let found = counted(facts.gpus.len() as u64, "GPU");
     let named = job.cases.iter().flat_map(|case| case.clone().placed(&[Gpu(0)]).contexts()).map(|seat| seat.gpu);
     let missing = job.devices.iter().copied().map(Gpu).chain(named).find(|&gpu| facts.gpu(gpu).is_none())?;
-    Some(format!("GPU {missing} was asked for, but the driver shows {found}; {remedy}"))
+    Some(format!("GPU {missing} was asked for, but the driver shows {found}; {REMEDY}"))
 }
 
 impl Selection {

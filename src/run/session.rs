@@ -15,7 +15,7 @@ use super::history::{History, Roster};
 use super::{Backend, Listed, Outcome, Setup, Start};
 use crate::case::{Case, Order, Peer, Seat};
 use crate::gpu::{Board, LaneResult, Meeting, POSTS, Post, Standing, TALLIES, Watched};
-use crate::machine::{Facts, Gpu, explain};
+use crate::machine::{Facts, Gpu, LoadedLibrary, driver_files, explain};
 use crate::text::join;
 use crate::verify::Failure;
 
@@ -42,7 +42,8 @@ pub struct Broken {
 
 pub struct Session {
     setup: Setup,
-    backend: Backend,
+    /// An address in the driver's library; none on the simulator.
+    address: Option<usize>,
     outfit: Outfit,
     /// Each context that has been asked for, or why it could not be had.
     hands: BTreeMap<Seat, Result<Hand, String>>,
@@ -65,14 +66,14 @@ impl Session {
     pub fn open(setup: Setup, board: Board) -> Result<Session, String> {
         let post = &(*board).as_ref()[0];
         post.set_busy(true);
-        let opened = setup.open(&board).and_then(|(backend, driver)| {
+        let opened = setup.open(&board).and_then(|(address, driver)| {
             let facts = Facts::query(&Watched::new(driver.clone(), board.clone(), 0)).map_err(explain)?;
-            Ok((backend, Outfit { driver, board: board.clone(), facts: Arc::new(facts), arenas: setup.arenas() }))
+            Ok((address, Outfit { driver, board: board.clone(), facts: Arc::new(facts), arenas: setup.arenas() }))
         });
         post.set_busy(false);
-        opened.map(|(backend, outfit)| Session {
+        opened.map(|(address, outfit)| Session {
             setup,
-            backend,
+            address,
             outfit,
             hands: BTreeMap::new(),
             closed: Ok(()),
@@ -81,7 +82,9 @@ impl Session {
     }
 
     pub fn start(&self) -> Start {
-        Start { backend: self.backend, facts: Facts::clone(&self.outfit.facts) }
+        let backend = if self.address.is_some() { Backend::Cuda } else { Backend::Sim };
+        let library = driver_files(self.address).0.map(|file| LoadedLibrary::driver_at(&file));
+        Start { backend, facts: Facts::clone(&self.outfit.facts), library }
     }
 
     pub fn setup(&self) -> &Setup {
@@ -232,7 +235,8 @@ impl Session {
             return Some((vec![first], Some(reason)));
         }
         // These cases time their calls, switch state that others would see, or watch free memory.
-        let is_alone = |case: &Case| case.order != Order::None || case.peer != Peer::None || case.is_long_loop();
+        let is_alone =
+            |case: &Case| case.order != Order::None || case.timed > 0 || case.peer != Peer::None || case.is_long_loop();
         let mut room = [arenas.device, arenas.host, TALLIES, u64::from(self.setup.window)];
         let mut fits = |case: &Case| {
             let footprint = case.footprint();
@@ -264,8 +268,10 @@ impl Outcome {
         self.failed |= u64::from(matches!(standing, Standing::Failed(_))) << lane;
         if let Standing::Failed(failure) = &standing {
             self.failed_pairs.extend(failure.pair);
+            self.causes.push(failure.cause);
         }
         self.bytes += result.bytes_verified;
+        self.laps.extend(result.laps);
         self.is_host_checked |= result.is_host_checked;
         for observation in result.observations {
             if !self.observations.contains(&observation) {

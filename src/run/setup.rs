@@ -21,6 +21,8 @@ pub struct Setup {
     pub backend: Backend,
     pub sim_gpus: u32,
     pub driver_lib: Option<PathBuf>,
+    /// What to set `CUDA_VISIBLE_DEVICES` to in the worker.
+    pub mask: Option<String>,
     pub inject: Option<Fault>,
     pub seed: u64,
     pub window: u32,
@@ -31,12 +33,14 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(job: &Job, host: &Host) -> Setup {
-        // Naming a library or a GPU count says that there should be hardware.
-        let is_real = host.has_nvidia() || job.driver_lib.is_some() || job.expect_gpus.is_some();
+        // Naming a library, a GPU count or a driver says that there should be hardware.
+        let is_real =
+            host.has_nvidia() || job.driver_lib.is_some() || job.expect_gpus.is_some() || job.expect_driver.is_some();
         Setup {
             backend: if job.backend == Backend::Auto && is_real { Backend::Cuda } else { job.backend },
             sim_gpus: job.sim_gpus,
             driver_lib: job.driver_lib.clone(),
+            mask: job.mask.clone(),
             inject: job.inject.clone(),
             seed: job.seed,
             window: job.window,
@@ -48,20 +52,20 @@ impl Setup {
         }
     }
 
-    /// Opens the driver, and says which one it is.
-    pub fn open(&self, board: &Board) -> Result<(Backend, Arc<dyn Driver>), String> {
+    /// Opens the driver. With it comes an address in its library, unless it is the simulator.
+    pub fn open(&self, board: &Board) -> Result<(Option<usize>, Arc<dyn Driver>), String> {
         let library = (self.backend != Backend::Sim).then(|| Library::load(self.driver_lib.as_deref()));
-        let (backend, driver): (_, Arc<dyn Driver>) = match library {
-            Some(Ok(library)) => (Backend::Cuda, Arc::new(library)),
+        let (address, driver): (_, Arc<dyn Driver>) = match library {
+            Some(Ok(library)) => (Some(library.address()), Arc::new(library)),
             Some(Err(error)) if !(self.backend == Backend::Auto && error.is_absence()) => {
                 return Err(explain_load(&error, self.driver_lib.is_some()));
             }
-            _ => (Backend::Sim, Arc::new(Simulator::new(Machine::new(self.sim_gpus)))),
+            _ => (None, Arc::new(Simulator::new(Machine::new(self.sim_gpus)))),
         };
-        let Some(fault) = self.inject.clone() else { return Ok((backend, driver)) };
+        let Some(fault) = self.inject.clone() else { return Ok((address, driver)) };
         let board = board.clone();
         let count_strike = move || _ = (*board).as_ref()[0].strikes.fetch_add(1, Relaxed);
-        Ok((backend, Arc::new(Injector::new(driver, fault, Box::new(count_strike)))))
+        Ok((address, Arc::new(Injector::new(driver, fault, Box::new(count_strike)))))
     }
 
     /// Arenas are small enough that those of 64 lanes fit in the quarter of each cap that cases leave.

@@ -22,7 +22,14 @@ fn sheet(rows: &[Row]) -> Sheet {
 #[test]
 fn every_fault_of_the_catalogue_has_a_row() {
     let named: Vec<_> = ROWS.iter().map(|row| row.fault.parse::<Fault>().unwrap().entry().name).collect();
-    assert_eq!(CATALOGUE.iter().map(|entry| entry.name).find(|name| !named.contains(name)), None);
+    assert_eq!(
+        CATALOGUE
+            .iter()
+            .filter(|entry| !entry.is_slowdown())
+            .map(|entry| entry.name)
+            .find(|name| !named.contains(name)),
+        None
+    );
 }
 
 #[rstest]

@@ -4,10 +4,13 @@ use serde::{Deserialize, Serialize};
 
 /// One failed case, as its first failing lane saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Failure {
     /// The case's ID.
     pub case: String,
+    /// The name of its group in the report.
+    pub group: String,
     /// The lane, from 0.
     pub lane: u32,
     /// The lane's GPU.
@@ -37,7 +40,23 @@ pub struct Failure {
 }
 
 /// The kind of a fault.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::VariantArray,
+    strum::IntoStaticStr,
+)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
@@ -99,21 +118,26 @@ pub enum Cause {
 
 /// Sums of the squares of the box's 32-bit words, wrapping at 64 bits. One that was not reached is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Sums {
     /// Of the source, once filled.
     #[serde(with = "hex")]
+    #[cfg_attr(feature = "cli", schemars(with = "Option<String>"))]
     pub before: Option<u64>,
     /// Of the destination, once cleared.
     #[serde(with = "hex")]
+    #[cfg_attr(feature = "cli", schemars(with = "Option<String>"))]
     pub cleared: Option<u64>,
     /// Of the destination, after the last copy.
     #[serde(with = "hex")]
+    #[cfg_attr(feature = "cli", schemars(with = "Option<String>"))]
     pub after: Option<u64>,
 }
 
 /// The wrong elements in a box.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Wrong {
     /// How many are wrong.
@@ -130,6 +154,7 @@ pub struct Wrong {
 
 /// Where the wrong elements of a box lie.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Damage {
     /// The least x, y and z of any, within the box.
@@ -147,6 +172,7 @@ pub struct Damage {
 
 /// Up to 16 bytes of a row, from the first wrong element on, in hexadecimal and in memory order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Excerpt {
     /// What they should be.
@@ -157,6 +183,7 @@ pub struct Excerpt {
 
 /// The bytes changed outside a box.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Stray {
     /// How many changed.

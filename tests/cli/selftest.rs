@@ -71,7 +71,7 @@ fn an_interrupt_leaves_the_rows_so_far() {
 
 #[rstest]
 fn the_quick_level_fails_under_every_fault(#[values(0, 1, 2, 3)] share: usize) {
-    for fault in CATALOGUE.iter().skip(share).step_by(4).map(|entry| entry.name) {
+    for fault in CATALOGUE.iter().filter(|entry| !entry.is_slowdown()).skip(share).step_by(4).map(|entry| entry.name) {
         let timeout = if fault.ends_with("hang") { "--timeout 2s" } else { "" };
         let outcome = sim(&format!("run --json - --fail-fast --shrink 0s --inject {fault} {timeout}"));
         if fault.starts_with("init-") {

@@ -40,6 +40,8 @@ pub fn clean(program: impl AsRef<OsStr>) -> Command {
 /// `copycheck` with these arguments, which are split at spaces, in a clean environment.
 pub fn copycheck(arguments: &str) -> Command {
     let mut command = clean(binary());
+    // The NVML of a machine with real GPUs would find that the stand-in driver leaves them untested.
+    command.env("COPYCHECK_NVML_LIB", binary().with_file_name("examples/libstandin.so"));
     command.args(arguments.split_whitespace());
     command
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::common::{Outcome, binary, copycheck};
 
 /// The variables that mean the same on any machine. The others describe the real one, or select a part of it.
-const PORTABLE: [&str; 7] = ["LEVEL", "SEED", "MANAGED", "INJECT", "WINDOW", "TIMEOUT", "FAIL_FAST"];
+const PORTABLE: [&str; 8] = ["WAIVERS", "LEVEL", "SEED", "MANAGED", "INJECT", "WINDOW", "TIMEOUT", "FAIL_FAST"];
 
 /// The variables that `copycheck run` takes in place of the matrix, and the test that each adds here.
 pub const EXTRAS: [(&str, &str); 2] = [("COPYCHECK_CASE", "named"), ("COPYCHECK_DURATION", "soak")];

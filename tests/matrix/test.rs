@@ -108,14 +108,18 @@ pub fn passing_report(machine: Machine, command: &mut Command) -> Result<Value, 
 
 fn passing_cases(machine: Machine, command: &mut Command) -> Result<Value, String> {
     let report = passing_report(machine, command)?;
-    if report["totals"]["passed"].as_u64().unwrap_or(0) == 0 { Err("no case passed".to_owned()) } else { Ok(report) }
+    let is_zero = |count: &&str| report["totals"][count].as_u64().unwrap_or(0) == 0;
+    if ["passed", "waived"].iter().all(is_zero) { Err("no case passed".to_owned()) } else { Ok(report) }
 }
 
 fn run_cell(machine: Machine, cell: &str) -> Result<(), String> {
     let mut command = machine.command("run --json -");
     let report = passing_cases(machine, command.arg(format!("--cell={}", globset::escape(cell))))?;
+    let is_of_an_instance =
+        |group: &Value| group["name"].as_str().is_some_and(|name| name.ends_with(&format!("/{cell}")));
     match report["groups"].as_array().map(Vec::as_slice) {
-        Some([group]) if group["name"] == cell => Ok(()),
+        // Each further MIG instance has the cell too, under a prefix.
+        Some([group, further @ ..]) if group["name"] == cell && further.iter().all(is_of_an_instance) => Ok(()),
         _ => Err(format!("the report is not of the cell {cell} alone")),
     }
 }
@@ -127,6 +131,7 @@ fn gpus_of(id: &str) -> impl Iterator<Item = u64> {
 }
 
 fn every_gpu_has_a_cell() -> Result<(), String> {
+    // This fails if NVML shows a GPU that CUDA does not.
     let devices = Outcome::of(&mut Machine::Cuda.command("devices --json -"));
     let count = devices.json()["gpus"].as_array().map_or(0, Vec::len) as u64;
     if devices.code != Some(0) || count == 0 {

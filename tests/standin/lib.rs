@@ -1,8 +1,10 @@
 //! A stand-in for `libcuda.so.1` over the simulator, so that tests reach the real loader with no GPU.
 //!
 //! `STANDIN_MACHINE` describes the machine, as [`Machine`] parses it, and `STANDIN_FAULT` names a fault for it to have.
+//! It stands in for NVML too; see [`nvml`].
 #![allow(unsafe_code, non_snake_case)]
 
+mod nvml;
 mod trace;
 
 use std::ffi::{CString, c_char, c_void};
@@ -24,18 +26,21 @@ fn build_driver() -> Box<dyn Driver> {
     if std::env::var_os("STANDIN_ABORT_AT_EXIT").is_some() {
         atexit(abort);
     }
-    let simulator = Simulator::new(machine());
+    let instance = nvml::visible_instance();
+    let simulator = Simulator::new(machine(&instance.map(nvml::instance_settings).unwrap_or_default()));
+    let is_sick = nvml::setting("sick-instance").is_none_or(|sick| Some(sick) == instance);
     match std::env::var("STANDIN_FAULT") {
-        Ok(fault) => {
+        Ok(fault) if is_sick => {
             Box::new(Injector::new(Arc::new(simulator), fault.parse().expect("STANDIN_FAULT"), Box::new(|| ())))
         }
-        Err(_) => Box::new(simulator),
+        _ => Box::new(simulator),
     }
 }
 
 /// A description that does not parse gives a driver that will not start, never a healthy default.
-fn machine() -> Machine {
+fn machine(more_settings: &str) -> Machine {
     let mut settings = std::env::var_os("STANDIN_MACHINE").unwrap_or_default().to_string_lossy().into_owned();
+    settings += &format!(",{more_settings}");
     if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|devices| devices.is_empty()) {
         // First, because a driver that cannot start never gets as far as looking for devices.
         settings.insert_str(0, &format!("init-error={},", Status::NO_DEVICE.0));

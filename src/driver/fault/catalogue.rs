@@ -20,6 +20,13 @@ pub struct Entry {
     pub(super) effect: Effect,
 }
 
+impl Entry {
+    /// Whether it leaves every result right, so that only a comparison of bandwidth can notice it.
+    pub fn is_slowdown(&self) -> bool {
+        matches!(self.effect, Effect::Repeat)
+    }
+}
+
 /// What happens to a call that the trigger picks.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Effect {
@@ -33,6 +40,8 @@ pub(super) enum Effect {
     Replay(Whose),
     /// The copy runs at once, ahead of whatever its stream holds.
     Reorder,
+    /// The copy is made twice, so that it is right and takes twice as long.
+    Repeat,
     /// The call returns this and does nothing.
     Fail(Status),
     /// The call fails, and so does all later work under its context.
@@ -176,6 +185,12 @@ pub const CATALOGUE: &[Entry] = &[
         description: "an asynchronous copy runs at once, ahead of the work on its stream",
         trigger: ANY_COPY,
         effect: Effect::Reorder,
+    },
+    Entry {
+        name: "slow-copy",
+        description: "a copy is right, and takes twice as long",
+        trigger: ANY_COPY,
+        effect: Effect::Repeat,
     },
     Entry {
         name: "drop-memset",

@@ -132,7 +132,7 @@ impl Injector {
             Effect::Rewrite(_) => can_wait || !matches!(submit, Submit::Batch(_)),
             // A node cannot be left out: its caller needs the handle.
             Effect::Drop => can_wait || matches!(submit, Submit::Stream(_)),
-            Effect::Damage(_) | Effect::Replay(_) | Effect::Poison => can_wait,
+            Effect::Damage(_) | Effect::Replay(_) | Effect::Poison | Effect::Repeat => can_wait,
             Effect::Reorder => can_wait && submit != Submit::Sync,
         };
         applies.then_some(())?;
@@ -164,6 +164,10 @@ impl Injector {
                     let private = PrivateStream::new(&*self.inner, None)?;
                     let copies = target.copies.iter().map(|(transfer, _)| (transfer, transfer.copy()));
                     target.fire().then(|| self.issue_all(target.call, Submit::Batch(private.handle), copies))
+                }
+                // The call is then made once more, as if it had not been struck.
+                Effect::Repeat => {
+                    target.fire().then(|| self.inner.call(target.call)).filter(|&status| status != Status::SUCCESS)
                 }
                 Effect::Poison => target.fire().then(|| {
                     // The caller will take its queued work for dead, and may free the host memory that it uses.

@@ -127,9 +127,7 @@ impl State {
     }
 
     pub fn uuid(&self, device: i32) -> Outcome<[u8; 16]> {
-        let mut uuid = *b"simulated-gp\0\0\0\0";
-        uuid[12..].copy_from_slice(&(self.gpu(device)? as u32).to_be_bytes());
-        Ok(uuid)
+        Ok(self.machine.uuid(self.gpu(device)? as u32))
     }
 
     pub fn pci_bus_id(&self, device: i32) -> Outcome<String> {

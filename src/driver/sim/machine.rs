@@ -29,6 +29,7 @@ pub(super) enum Mode {
 /// | `sick=GPU` | `free` and `mode` apply to this GPU alone | every GPU |
 /// | `init-error=CODE` | what `cuInit` returns | 0 |
 /// | `api=VERSION` | the driver's API version, which decides its calls and formats | 13000 |
+/// | `serial=N` | the number in the first GPU's UUID | 0 |
 /// | `no-pools`, `no-vmm`, `no-peers` | a feature is missing | |
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {
@@ -39,6 +40,7 @@ pub struct Machine {
     sick: Option<u32>,
     pub(super) init: Status,
     pub(super) api: u32,
+    pub(super) serial: u32,
     pub(super) pools: bool,
     pub(super) vmm: bool,
     pub(super) peers: bool,
@@ -63,10 +65,23 @@ impl Machine {
             sick: None,
             init: Status::SUCCESS,
             api: 13000,
+            serial: 0,
             pools: true,
             vmm: true,
             peers: true,
         }
+    }
+
+    /// How many GPUs it has.
+    pub fn gpus(&self) -> u32 {
+        self.gpus
+    }
+
+    /// The UUID of a GPU.
+    pub fn uuid(&self, gpu: u32) -> [u8; 16] {
+        let mut uuid = *b"simulated-gp\0\0\0\0";
+        uuid[12..].copy_from_slice(&self.serial.wrapping_add(gpu).to_be_bytes());
+        uuid
     }
 
     fn is_sick(&self, gpu: u32) -> bool {
@@ -106,10 +121,15 @@ impl Machine {
             Some(("mode", _)) => return Err("exclusive, held or prohibited"),
             Some(("init-error", text)) => self.init = Status(number(text)?),
             Some(("api", text)) => self.api = number(text)?,
+            Some(("serial", text)) => self.serial = number(text)?,
             None if setting == "no-pools" => self.pools = false,
             None if setting == "no-vmm" => self.vmm = false,
             None if setting == "no-peers" => self.peers = false,
-            _ => return Err("gpus=, memory=, free=, sick=, mode=, init-error=, api=, no-pools, no-vmm or no-peers"),
+            _ => {
+                return Err(
+                    "gpus=, memory=, free=, sick=, mode=, init-error=, api=, serial=, no-pools, no-vmm or no-peers",
+                );
+            }
         }
         Ok(())
     }

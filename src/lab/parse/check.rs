@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::source::{Parsed, mistake};
 use super::step::Use;
-use super::table::unknown;
+use crate::input::source::{Parsed, mistake};
+use crate::input::table::unknown;
 use crate::lab::{Op, Scenario, Storage, Type, Variant};
 
 /// The most contexts that a scenario may create, each of which takes about 500 MiB.

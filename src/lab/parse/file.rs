@@ -3,11 +3,11 @@
 use toml::de::DeTable;
 
 use super::check::{Mentions, check};
-use super::source::{Mistake, Parsed, mistake, place};
 use super::step::Reader;
-use super::table::{Table, Value, choice, name, number, one_or_more, text, unknown};
 use crate::case::{Case, Format};
 use crate::driver::Status;
+use crate::input::source::{Mistake, Parsed, mistake, place};
+use crate::input::table::{Table, Value, choice, name, number, one_or_more, prose, text, unknown};
 use crate::lab::{Geometry, Op, Race, Scenario, Step, Variant};
 
 /// The version of the file format that this reads, and that a file without `version` has.
@@ -17,6 +17,11 @@ const MAX_THREADS: usize = 16;
 const MAX_ROUNDS: u64 = 1000;
 /// The most bytes in one memory.
 const MAX_BYTES: u64 = 64 << 20;
+
+/// The text of a scenario file.
+pub fn load(path: &std::path::Path) -> Result<String, String> {
+    crate::input::source::load(path, 256 << 10, "a scenario")
+}
 
 /// Reads the scenario `name` from `source`. An error names `origin`, the line and the column.
 pub fn read(name: &str, origin: &str, source: &str) -> Result<Scenario, String> {
@@ -35,21 +40,9 @@ pub fn read(name: &str, origin: &str, source: &str) -> Result<Scenario, String> 
 
 fn scenario(name: &str, source: &str, document: &DeTable) -> Parsed<Scenario> {
     let mut table = Table::new(document, 0..0)?;
-    if let Some(version) = table.get("version").filter(|version| number(version, VERSION..=VERSION).is_err()) {
-        return mistake(
-            &version.span(),
-            format!("this copycheck reads version {VERSION}; a later one needs a newer copycheck"),
-        );
-    }
-    let mut prose = |key| {
-        table
-            .get(key)
-            .map(|value| {
-                Ok(text(value)?.split_whitespace().collect::<Vec<_>>().join(" ").replace(char::is_control, " "))
-            })
-            .transpose()
-    };
-    let (about, fix) = (prose("about")?.unwrap_or_default(), prose("fix")?);
+    table.check_version(VERSION)?;
+    let about = table.get("about").map(prose).transpose()?.unwrap_or_default();
+    let fix = table.get("fix").map(prose).transpose()?;
     let mut scenario = Scenario {
         name: name.to_owned(),
         about,
@@ -168,7 +161,7 @@ impl Steps<'_> {
 
     fn read(&mut self, list: Value, race: Option<Race>, outer: Option<Variant>) -> Parsed<()> {
         for item in one_or_more(list) {
-            let mut table = Table::of(item)?;
+            let mut table = Table::of(item, r#"a step must be a table, such as { on = "main", create = "A" }"#)?;
             let only = table
                 .get("only")
                 .map(|value| choice(value, &[("mistake", Variant::Mistake), ("fixed", Variant::Fixed)]));

@@ -2,9 +2,6 @@
 
 mod check;
 mod file;
-mod source;
 mod step;
-mod table;
 
-pub use file::read;
-pub use source::load;
+pub use file::{load, read};

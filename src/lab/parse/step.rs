@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::source::{Parsed, mistake};
-use super::table::{Table, Value, boolean, choice, name, number, text, unknown};
+use crate::input::source::{Parsed, mistake};
+use crate::input::table::{Table, Value, boolean, choice, name, number, text, unknown};
 use crate::lab::{Name, Op, Storage, Type};
 
 /// `stream` comes last, because it is also an argument of most other verbs.

@@ -149,6 +149,19 @@ impl Builder<'_> {
         }
     }
 
+    /// Repeats a copy, with a timer after each. The first is the warm-up.
+    fn time(&mut self, number: usize, copy: &Action, site: usize) {
+        let timers: Vec<Slot> = (0..=self.case.timed).map(|_| self.slot("timer")).collect();
+        timers.iter().for_each(|&timer| self.push(Step::CreateTimer(timer)));
+        for &event in &timers {
+            self.submit(copy, site, None);
+            self.push(Step::Record { event, stream: self.sites[site].queue.stream });
+        }
+        self.settle();
+        self.bind(site);
+        timers.windows(2).for_each(|pair| self.push(Step::Lap { number, between: [pair[0], pair[1]] }));
+    }
+
     /// Queues `work` behind a delay, for the lane's own stream to wait for. Gives the delay's event.
     fn hold(&mut self, trip: &Trip, work: impl FnOnce(Queue) -> Step) -> Option<Slot> {
         let (queue, delayed, produced) = trip.holding?;
@@ -212,7 +225,10 @@ impl Builder<'_> {
                 delayed = self.hold(trip, |queue| Step::Fill(Builder::writer(source, queue), source.expectation()));
             }
             self.stage = self.leg_stage(trip, leg);
-            self.submit(&trip.legs[leg].1, trip.legs[leg].0, delayed);
+            match case.timed {
+                0 => self.submit(&trip.legs[leg].1, trip.legs[leg].0, delayed),
+                _ => self.time(leg, &trip.legs[leg].1, trip.legs[leg].0),
+            }
             if delayed.is_some() {
                 self.stage = Stage::Fill;
                 self.check(&trip.held[0], Contents::Background, Some(Sum::Before), source_lasts);

@@ -29,7 +29,9 @@ pub enum Refusal {
 
 impl Patience {
     pub fn launch(&self, setup: &Setup, variables: &[(&str, &str)]) -> Result<(Worker, Start), Refusal> {
-        let spawned = Worker::spawn(setup.driver_lib.as_deref(), variables);
+        let mask = setup.mask.as_deref().map(|mask| ("CUDA_VISIBLE_DEVICES", mask));
+        let variables: Vec<_> = mask.into_iter().chain(variables.iter().copied()).collect();
+        let spawned = Worker::spawn(setup.driver_lib.as_deref(), &variables);
         let mut worker =
             spawned.map_err(|error| Refusal::Explained(format!("cannot start a worker process: {error}")))?;
         worker.ask(Request::Start(setup.clone()));
@@ -48,7 +50,7 @@ impl Patience {
 
     /// After a crash or hang in start-up, tries each GPU in a worker of its own, and says what that shows.
     pub fn try_each_gpu(&self, setup: &Setup) -> String {
-        let gpus: Vec<String> = match std::env::var("CUDA_VISIBLE_DEVICES") {
+        let gpus: Vec<String> = match setup.mask.clone().map_or_else(|| std::env::var("CUDA_VISIBLE_DEVICES"), Ok) {
             _ if setup.backend == Backend::Sim => (0..setup.sim_gpus).map(|gpu| gpu.to_string()).collect(),
             Ok(visible) => visible.split(',').map(|gpu| gpu.trim().to_owned()).collect(),
             Err(_) => (0..Host::read().gpu_count().max(1)).map(|gpu| gpu.to_string()).collect(),

@@ -4,12 +4,15 @@ mod child;
 mod incident;
 mod lab;
 mod launch;
+mod node;
 mod os;
 mod protocol;
 mod supervisor;
+mod surveyor;
 mod worker;
 
 pub use lab::{Programme, run_lab};
+pub use node::Node;
 pub use os::in_fork;
 pub use supervisor::Supervisor;
 pub use worker::{WORKER_COMMAND, work};

@@ -1,11 +1,12 @@
 //! What supervisor and worker say to each other: one JSON value a line. Both are the same binary.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::lab::{Event, Scenario, Variant};
-use crate::machine::Gpu;
+use crate::machine::{Gpu, Survey};
 use crate::run::session::{Broken, Orders};
 use crate::run::{Outcome, Setup, Start};
 use crate::verify::Failure;
@@ -17,7 +18,10 @@ pub enum Request {
         ids: Vec<String>,
         orders: Orders,
     },
+    Files,
     Finish,
+    /// Reads NVML, from that library or the installed one. It needs no driver.
+    Survey(Option<PathBuf>),
     /// The worker's last request.
     Perform {
         scenario: Box<Scenario>,
@@ -34,6 +38,8 @@ pub enum Reply {
     /// A failure on one lane, and its place among the cases without an outcome.
     Early(usize, Box<Failure>),
     Lab(Event),
+    Files(Vec<String>),
+    Surveyed(Result<Survey, String>),
     Finished(Result<(), String>),
     /// The worker's last words.
     Broken(Broken),

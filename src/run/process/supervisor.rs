@@ -1,6 +1,7 @@
 //! Runs cases in a worker, and goes on in a new one after a crash, a hang or a sticky error.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -25,6 +26,8 @@ pub struct Supervisor {
     patience: Patience,
     /// How the first worker started. Each later one must find the same machine.
     started: Option<(Setup, Start)>,
+    /// Why the first worker did not.
+    refused: Option<Stopped>,
     worker: Option<Worker>,
     /// The weight of each GPU's incidents so far.
     incidents: BTreeMap<u32, u32>,
@@ -47,6 +50,7 @@ impl Supervisor {
         Supervisor {
             patience: Patience { timeout, interrupt },
             started: None,
+            refused: None,
             worker: None,
             incidents,
             absent,
@@ -102,7 +106,7 @@ impl Supervisor {
                 }
                 Ok(Reply::Early(place, failure)) => _ = early.entry(cases[left[place]].id.clone()).or_insert(*failure),
                 Ok(Reply::Broken(broken)) => break Incident::from_last_words(broken, &pending()),
-                Ok(Reply::Started(_) | Reply::Lab(_) | Reply::Finished(_)) => {}
+                Ok(_) => {}
                 Err(Silence::Interrupted) => return Err(Stopped::Interrupted),
                 Err(silence) => break Incident::from_silence(silence, worker.posts(), &pending()),
             }
@@ -218,6 +222,7 @@ impl Outcome {
         }
         (self.failed, self.passed) = (self.failed | lane, self.passed & !lane);
         self.failed_pairs.extend(found.pair);
+        self.causes.push(found.cause);
         match &mut self.standing {
             Standing::Failed(failure) => failure
                 .notes
@@ -228,14 +233,19 @@ impl Outcome {
 }
 
 impl Executor for Supervisor {
+    /// Asked again, it gives the same answer.
     fn start(&mut self, setup: &Setup) -> Result<Start, Stopped> {
-        let (worker, start) = self.patience.launch(setup, &[]).map_err(|refusal| match refusal {
+        if let Some(answer) = self.refused.clone().map(Err).or(self.started.clone().map(|(_, start)| Ok(start))) {
+            return answer;
+        }
+        let launched = self.patience.launch(setup, &[]).map_err(|refusal| match refusal {
             Refusal::Explained(reason) => Stopped::Unusable(reason),
             Refusal::Incident(what) => {
                 Stopped::Unusable(format!("the driver did not start: {what}; {}", self.patience.try_each_gpu(setup)))
             }
             Refusal::Interrupted => Stopped::Interrupted,
-        })?;
+        });
+        let (worker, start) = launched.inspect_err(|stopped| self.refused = Some(stopped.clone()))?;
         self.worker = Some(worker);
         self.started = Some((Setup { backend: start.backend, ..setup.clone() }, start.clone()));
         Ok(start)
@@ -267,6 +277,16 @@ impl Executor for Supervisor {
         self.incidents.clear();
         self.absent.clear();
         self.pair_incidents.clear();
+    }
+
+    fn files(&mut self) -> Vec<PathBuf> {
+        let Some(worker) = &mut self.worker else { return Vec::new() };
+        worker.ask(Request::Files);
+        // A worker that does not answer this will not finish either, which is where that is reported.
+        match worker.listen(self.patience.timeout, &self.patience.interrupt) {
+            Ok(Reply::Files(files)) => files.into_iter().map(PathBuf::from).collect(),
+            _ => Vec::new(),
+        }
     }
 
     fn finish(&mut self) -> Result<(), String> {

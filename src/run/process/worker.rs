@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use super::os;
 use super::protocol::{Reply, Request, send};
 use crate::lab::perform::{Venue, perform};
+use crate::machine::{Nvml, driver_files};
 use crate::run::Listed;
 use crate::run::session::Session;
 
@@ -18,7 +19,7 @@ pub fn work(board: RawFd) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let board = os::inherited_board(board)?;
     os::mark_crashes(board.clone());
-    let mut session = None;
+    let (mut session, mut nvml) = (None, None);
     for line in BufReader::new(&socket).lines() {
         match (serde_json::from_str(&line?)?, &mut session) {
             (Request::Start(setup), _) => {
@@ -35,6 +36,18 @@ pub fn work(board: RawFd) -> io::Result<()> {
                     send(&socket, &Reply::Broken(broken))?;
                     os::exit_now();
                 }
+            }
+            (Request::Survey(library), _) => {
+                let post = &(*board).as_ref()[0];
+                post.set_busy(true);
+                let opened = nvml.get_or_insert_with(|| Nvml::open(library.as_deref()));
+                let survey = opened.as_ref().map_err(String::clone).and_then(Nvml::survey);
+                post.set_busy(false);
+                send(&socket, &Reply::Surveyed(survey))?;
+            }
+            (Request::Files, _) => {
+                let files = driver_files(None).1.iter().map(|file| file.to_string_lossy().into_owned()).collect();
+                send(&socket, &Reply::Files(files))?;
             }
             (Request::Finish, Some(session)) => send(&socket, &Reply::Finished(session.dismiss()))?,
             (Request::Perform { scenario, variant, gpus }, Some(session)) => {

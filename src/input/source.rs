@@ -1,4 +1,4 @@
-//! A scenario's text as people save it, and places in it.
+//! A file's text as people save it, and places in it.
 
 use std::fs::File;
 use std::io::Read;
@@ -6,9 +6,6 @@ use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
-
-/// The largest file that is read.
-const MAX_BYTES: u64 = 256 << 10;
 
 /// A mistake, and the bytes of the text that it is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,20 +20,26 @@ pub fn mistake<T>(span: &Range<usize>, problem: impl Into<String>) -> Parsed<T> 
     Err(Mistake { span: span.clone(), problem: problem.into() })
 }
 
-/// The text of a file in UTF-8, or in UTF-16 with a byte order mark.
-pub fn load(path: &Path) -> Result<String, String> {
+/// The text of a file in UTF-8, or in UTF-16 with a byte order mark. `what` may have up to `limit` bytes.
+pub fn read(path: &Path, limit: u64, what: &str) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
     read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(format!("{} is past the limit of {} KiB for a scenario", path.display(), MAX_BYTES >> 10));
+    if bytes.len() as u64 > limit {
+        let limit = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+        return Err(format!("{} is past the limit of {limit} for {what}", path.display()));
     }
     let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
     let text = encoding
         .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
         .filter(|text| !text.contains('\0'));
-    let text =
-        text.ok_or_else(|| format!("{} is not text in UTF-8, or in UTF-16 with a byte order mark", path.display()))?;
+    let refusal = || format!("{} is not text in UTF-8, or in UTF-16 with a byte order mark", path.display());
+    text.map(String::from).ok_or_else(refusal)
+}
+
+/// The same for a file that is typed by hand, with plain line ends and spaces.
+pub fn load(path: &Path, limit: u64, what: &str) -> Result<String, String> {
+    let text = read(path, limit, what)?;
     // Text pasted from a web page has no-break spaces, which nobody can see and TOML refuses.
     Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }

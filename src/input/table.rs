@@ -46,10 +46,11 @@ impl<'a> Table<'a> {
         Ok(Table { span, entries, asked: Vec::new() })
     }
 
-    pub fn of(value: Value<'a>) -> Parsed<Table<'a>> {
+    /// `problem` is the complaint about a value that is no table.
+    pub fn of(value: Value<'a>, problem: &str) -> Parsed<Table<'a>> {
         match value.get_ref() {
             DeValue::Table(table) => Table::new(table, value.span()),
-            _ => mistake(&value.span(), r#"a step must be a table, such as { on = "main", create = "A" }"#),
+            _ => mistake(&value.span(), problem),
         }
     }
 
@@ -71,6 +72,17 @@ impl<'a> Table<'a> {
                 Some(name) => mistake(&name.span(), unknown("key", name.get_ref(), [key].into_iter())),
                 None => mistake(&self.span, format!("`{key}` is missing; add {key} = {example}")),
             },
+        }
+    }
+
+    /// Refuses a file whose `version` is not the one that is read.
+    pub fn check_version(&mut self, known: u64) -> Parsed<()> {
+        match self.get("version").filter(|version| number(version, known..=known).is_err()) {
+            Some(version) => mistake(
+                &version.span(),
+                format!("this copycheck reads version {known}; a later one needs a newer copycheck"),
+            ),
+            None => Ok(()),
         }
     }
 
@@ -97,6 +109,11 @@ pub fn text(value: Value<'_>) -> Parsed<&str> {
         .get_ref()
         .as_str()
         .map_or_else(|| mistake(&value.span(), "this must be text; put it in quotes"), |text| Ok(text.trim()))
+}
+
+/// Text on one line, however it was laid out.
+pub fn prose(value: Value<'_>) -> Parsed<String> {
+    Ok(text(value)?.split_whitespace().collect::<Vec<_>>().join(" ").replace(char::is_control, " "))
 }
 
 pub fn boolean(value: Value) -> Parsed<bool> {

@@ -1,0 +1,114 @@
+//! Holds CUDA's list of GPUs against NVML's, so that no GPU or MIG instance goes untested unnoticed.
+
+use super::survey::bare;
+use super::{Survey, SurveyedGpu};
+use crate::text::counted;
+
+/// What CUDA leaves out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    /// The UUIDs of the devices that MIG hides, each of which a process of its own can reach.
+    pub further: Vec<String>,
+    /// What should be tested and cannot be.
+    pub problems: Vec<String>,
+    /// How many devices the mask leaves out on purpose.
+    pub excluded: u64,
+}
+
+impl Census {
+    /// `shown` are the UUIDs of CUDA's devices under `mask`, the value of `CUDA_VISIBLE_DEVICES`.
+    pub fn take(survey: &Survey, shown: &[&str], mask: Option<&str>) -> Census {
+        // CUDA stops at the first entry that names nothing, and a negative one is the usual way to end the list.
+        let entries = mask.map(|mask| {
+            let entries = mask.split(',').map(str::trim);
+            entries.take_while(|entry| !entry.is_empty() && !entry.starts_with('-')).collect::<Vec<_>>()
+        });
+        let names = |uuid: &str| {
+            let is_named =
+                |entry: &&str| entry.len() > 4 && entry.contains('-') && bare(uuid).starts_with(&bare(entry));
+            entries.as_ref().is_none_or(|entries| entries.iter().any(is_named))
+        };
+        let has_mig = survey.gpus.iter().any(|gpu| gpu.is_mig);
+        let mut census = Census::default();
+        for SurveyedGpu { uuid, is_mig, instances, .. } in &survey.gpus {
+            let devices = if instances.is_empty() { std::slice::from_ref(uuid) } else { instances };
+            for device in devices.iter().filter(|device| !shown.iter().any(|shown| bare(shown) == bare(device))) {
+                if !names(device) && !names(uuid) {
+                    census.excluded += 1;
+                } else if *is_mig && instances.is_empty() {
+                    census.problems.push(format!(
+                        "{uuid} is in MIG mode with no instance, so it cannot be tested; create one, or name the \
+                         other GPUs in CUDA_VISIBLE_DEVICES"
+                    ));
+                } else if has_mig {
+                    census.further.push(device.clone());
+                } else {
+                    census.problems.push(format!(
+                        "NVML shows {uuid}, and CUDA does not; check `nvidia-smi` and `dmesg` for Xid errors, or \
+                         name the other GPUs with --devices"
+                    ));
+                }
+            }
+        }
+        // An ordinal cannot be matched with one of NVML's GPUs, but the entries can be counted.
+        let reached = shown.len() + census.further.len();
+        match entries.map(|entries| entries.len()) {
+            Some(asked) if asked <= reached => {}
+            Some(asked) if census.excluded > 0 && census.problems.is_empty() => census.problems.push(format!(
+                "CUDA_VISIBLE_DEVICES names {}, and only {reached} can be reached, though NVML shows more; correct \
+                 it, and name MIG instances by UUID",
+                counted(asked as u64, "GPU")
+            )),
+            _ => census.problems.extend(survey.lost.iter().cloned()),
+        }
+        census
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    /// Each GPU is its UUID, and after a colon its instances; `lost` is one that cannot be reached.
+    fn survey(gpus: &str) -> Survey {
+        let gpu = |text: &str| {
+            let (uuid, instances) = text.split_once(':').unwrap_or((text, ""));
+            let instances = instances.split_terminator('+').map(|uuid| format!("MIG-{uuid}")).collect();
+            SurveyedGpu { uuid: format!("GPU-{uuid}"), is_mig: text.contains(':'), instances, ..Default::default() }
+        };
+        let (lost, reached) = gpus.split(' ').partition::<Vec<_>, _>(|gpu| *gpu == "lost");
+        let lost = lost.into_iter().map(str::to_owned).collect();
+        Survey { driver_version: None, gpus: reached.into_iter().map(gpu).collect(), lost }
+    }
+
+    #[rstest]
+    #[case::all_shown("aa bb", "GPU-aa GPU-bb", None, "", "")]
+    #[case::one_missing("aa bb", "GPU-aa", None, "", "GPU-bb")]
+    #[case::lost("aa lost", "GPU-aa", None, "", "lost")]
+    #[case::lost_but_not_ours("aa lost", "GPU-aa", Some("0"), "", "")]
+    #[case::lost_and_asked_for("aa lost", "GPU-aa", Some("0,1"), "", "lost")]
+    #[case::left_out_by_ordinal("aa bb", "GPU-bb", Some("1"), "", "")]
+    #[case::left_out_by_uuid("aa bb", "GPU-bb", Some("GPU-b"), "", "")]
+    #[case::named_and_missing("aa bb", "GPU-bb", Some("GPU-bb,GPU-aa"), "", "GPU-aa")]
+    #[case::mask_cut_short("aa bb", "GPU-aa", Some("0,7,1"), "", "names 3 GPUs")]
+    #[case::mask_ended_on_purpose("aa bb", "GPU-aa", Some("0,-1,1"), "", "")]
+    #[case::mask_longer_than_the_machine("aa", "GPU-aa", Some("0,1,2,3"), "", "")]
+    #[case::instances("aa:11+22 bb", "GPU-11", None, "MIG-22 GPU-bb", "")]
+    #[case::instances_of_a_job("aa:11+22+33", "GPU-11", Some("MIG-11,MIG-33"), "MIG-33", "")]
+    #[case::instances_of_a_named_gpu("aa:11+22 bb:33", "GPU-11", Some("GPU-aa"), "MIG-22", "")]
+    #[case::no_instance("aa: bb", "GPU-bb", None, "", "no instance")]
+    fn a_device_is_tested_or_excluded_or_a_problem(
+        #[case] gpus: &str,
+        #[case] shown: &str,
+        #[case] mask: Option<&str>,
+        #[case] further: &str,
+        #[case] problem: &str,
+    ) {
+        let census = Census::take(&survey(gpus), &shown.split(' ').collect::<Vec<_>>(), mask);
+        assert_eq!(census.further.join(" "), further);
+        assert_eq!(census.problems.len(), usize::from(!problem.is_empty()), "{census:?}");
+        assert!(census.problems.concat().contains(problem), "{census:?}");
+    }
+}

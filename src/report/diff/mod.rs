@@ -1,0 +1,10 @@
+//! Compares two runs: what newly fails, what is no longer tested, what behaves otherwise, and what is slower.
+
+mod candidate;
+mod cases;
+mod changes;
+mod compare;
+mod model;
+mod text;
+
+pub use model::{Diff, Finding, Findings, Speed};

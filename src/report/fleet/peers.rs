@@ -1,0 +1,103 @@
+//! Holds nodes against their like: groups them, and finds the odd and the slow ones.
+
+use std::collections::BTreeMap;
+
+use super::entry::{Entry, abridged};
+use super::{NodeGroup, State};
+use crate::report::diff::Speed;
+use crate::report::{Bandwidth, Counts, Pair};
+use crate::run::Backend;
+
+/// Among fewer nodes or GPUs than this, none is the odd one out.
+const QUORUM: usize = 3;
+
+fn sort_by<'a, K: Ord>(entries: &'a mut [Entry], key: impl Fn(&Entry) -> K) -> BTreeMap<K, Vec<&'a mut Entry>> {
+    let mut sorted = BTreeMap::<_, Vec<_>>::new();
+    entries.iter_mut().for_each(|entry| sorted.entry(key(entry)).or_default().push(entry));
+    sorted
+}
+
+/// Notes where a node differs from more than half of the nodes with its kind of GPU.
+pub fn find_odd(entries: &mut [Entry]) {
+    for like in sort_by(entries, |entry| entry.model.clone()).into_values() {
+        let mut votes = BTreeMap::<&String, BTreeMap<&String, usize>>::new();
+        for (name, value) in like.iter().flat_map(|entry| &entry.traits) {
+            *votes.entry(name).or_default().entry(value).or_default() += 1;
+        }
+        let majority = |(name, values): (&String, BTreeMap<&String, usize>)| {
+            let voters: usize = values.values().sum();
+            let (value, _) = values.into_iter().find(|(_, count)| voters >= QUORUM && 2 * count > voters)?;
+            Some((name.clone(), value.clone()))
+        };
+        let usual: Vec<(String, String)> = votes.into_iter().filter_map(majority).collect();
+        for Entry { traits, node, .. } in like {
+            let differs = |(name, usual): &(String, String)| {
+                let own = traits.get(name).filter(|own| *own != usual)?;
+                // Much else follows from these, so they come first.
+                let is_minor = !["GPUs tested", "driver", "link"].contains(&name.as_str());
+                Some((is_minor, format!("{name}: {own}, where most have {usual}")))
+            };
+            let mut lines: Vec<_> = usual.iter().filter_map(differs).collect();
+            lines.sort();
+            node.odd.extend(abridged(lines.into_iter().map(|(_, line)| line)));
+        }
+    }
+
+    // Every simulator has the same UUIDs.
+    let mut owners = BTreeMap::<String, String>::new();
+    for Entry { uuids, node, .. } in entries.iter_mut().filter(|entry| entry.backend == Backend::Cuda) {
+        let taken = uuids.iter().find_map(|uuid| Some((uuid, owners.get(uuid)?)));
+        node.odd.extend(taken.map(|(uuid, owner)| format!("{uuid} is also in the report of {owner}")));
+        uuids.iter().for_each(|uuid| _ = owners.entry(uuid.clone()).or_insert_with(|| node.name.clone()));
+    }
+}
+
+/// The groups, the largest first. Notes each GPU that is slower than its group.
+pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup> {
+    let mut groups = Vec::new();
+    for ((hardware, driver), members) in sort_by(entries, |entry| (entry.hardware.clone(), entry.driver.clone())) {
+        let (mut pairs, mut cells) = (BTreeMap::<_, Counts>::new(), BTreeMap::<_, Counts>::new());
+        for entry in &members {
+            entry
+                .pairs
+                .iter()
+                .for_each(|pair| *pairs.entry((pair.from, pair.to, pair.access.clone())).or_default() += pair.counts);
+            entry.cells.iter().for_each(|(name, counts)| *cells.entry(name.clone()).or_default() += *counts);
+        }
+        let group = NodeGroup {
+            hardware,
+            driver,
+            nodes: members.iter().map(|entry| entry.node.name.clone()).collect(),
+            bandwidth: usual_speeds(&members),
+            pairs: pairs.into_iter().map(|((from, to, access), counts)| Pair { from, to, access, counts }).collect(),
+            cells: cells.into_iter().collect(),
+        };
+        members.into_iter().for_each(|entry| note_slow(entry, &group.bandwidth, max_slowdown));
+        groups.push(group);
+    }
+    groups.sort_by_key(|group| std::cmp::Reverse(group.nodes.len()));
+    groups
+}
+
+fn usual_speeds(members: &[&mut Entry]) -> Vec<Bandwidth> {
+    let mut kinds = BTreeMap::<_, (&Bandwidth, Vec<f64>)>::new();
+    for speed in members.iter().flat_map(|entry| &entry.bandwidth) {
+        kinds.entry((speed.route, &speed.kind, speed.bytes)).or_insert((speed, Vec::new())).1.push(speed.median_gb_s);
+    }
+    kinds.into_values().map(|(first, speeds)| Bandwidth { gpu: 0, ..first.clone() }.with_samples(speeds)).collect()
+}
+
+fn note_slow(Entry { bandwidth, node, .. }: &mut Entry, usual: &[Bandwidth], max_slowdown: Option<f64>) {
+    let against_usual = |own: &Bandwidth| {
+        let usual = usual.iter().find(|usual| (&usual.kind, usual.bytes) == (&own.kind, own.bytes))?;
+        // The slow GPUs themselves widen the lower quartile, and must not pass for noise.
+        let usual = &Bandwidth { low_gb_s: usual.median_gb_s, ..usual.clone() };
+        Some(Speed::of(usual, own)).filter(|speed| usual.samples as usize >= QUORUM && speed.slowdown.is_some())
+    };
+    let mut slow: Vec<Speed> = bandwidth.iter().filter_map(against_usual).collect();
+    slow.sort_by(|one, other| other.slowdown.unwrap_or(0.0).total_cmp(&one.slowdown.unwrap_or(0.0)));
+    if let Some(limit) = max_slowdown.filter(|_| slow.first().is_some_and(|worst| worst.slowdown > max_slowdown)) {
+        node.worsen(State::Fail, format!("it is over {limit}% slower than like nodes"));
+    }
+    node.slow.extend(abridged(slow.iter().map(|speed| format!("among like GPUs, {speed}"))));
+}

@@ -1,0 +1,58 @@
+//! Holds each outcome of a run against the waivers.
+
+use super::{Waiver, WaiverResult, WaiverState};
+use crate::gpu::Standing;
+use crate::report::GpuResult;
+use crate::run::{Listed, Outcome};
+
+/// The waivers of a run, each with what has become of it so far.
+#[derive(Default)]
+pub struct Book<'a>(Vec<(&'a Waiver, WaiverResult)>);
+
+impl<'a> Book<'a> {
+    /// `driver` is the version of the library in use.
+    pub fn open(waivers: &'a [Waiver], gpus: &[GpuResult], driver: Option<&str>) -> Book<'a> {
+        Book(waivers.iter().map(|waiver| (waiver, waiver.begin(gpus, driver))).collect())
+    }
+
+    /// Says whether the case failed, and one waiver covers every lane that did.
+    pub fn waives(&mut self, cell: &str, Listed { id, case }: &Listed, outcome: &Outcome, gpus: &[GpuResult]) -> bool {
+        let mut is_waived = false;
+        for (waiver, result) in &mut self.0 {
+            let covers = |gpu: u32| gpus.get(gpu as usize).is_some_and(|gpu| waiver.covers_gpu(gpu));
+            if result.state == WaiverState::Elsewhere
+                || !waiver.covers_case(cell, id)
+                || !case.contexts().iter().any(|seat| covers(seat.gpu.0))
+            {
+                continue;
+            }
+            let state = match &outcome.standing {
+                Standing::Skipped(_) | Standing::NotRun(_) => continue,
+                Standing::Passed => {
+                    result.passed += 1;
+                    WaiverState::Stale
+                }
+                Standing::Failed(failure) => {
+                    let mut failed = (0..).zip(case.seats()).filter(|(lane, _)| outcome.failed >> lane & 1 == 1);
+                    // A copy between two GPUs may be the fault of either.
+                    let is_on_its_gpus = match outcome.failed_pairs.len() == outcome.failed.count_ones() as usize {
+                        true => outcome.failed_pairs.iter().all(|pair| pair.iter().any(|&gpu| covers(gpu))),
+                        false => failed.all(|(_, seat)| covers(seat.gpu.0)),
+                    };
+                    let is_its_cause = waiver.cause.is_none_or(|cause| outcome.causes.iter().all(|&is| is == cause));
+                    if is_on_its_gpus && is_its_cause {
+                        (is_waived, result.waived) = (true, result.waived + 1);
+                        result.example.get_or_insert_with(|| format!("{id}: {}: {}", failure.step, failure.diagnosis));
+                    }
+                    if is_on_its_gpus && is_its_cause { WaiverState::Used } else { WaiverState::Stale }
+                }
+            };
+            result.state = result.state.max(state);
+        }
+        is_waived
+    }
+
+    pub fn close(self) -> Vec<WaiverResult> {
+        self.0.into_iter().map(|(_, result)| result).collect()
+    }
+}
