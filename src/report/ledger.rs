@@ -15,8 +15,9 @@ use crate::run::{Backend, Job, Listed, Outcome, Start, Stopped};
 use crate::text::{counted, digest, known, timestamp};
 use crate::verify::Failure;
 
-/// The most failures that a report lists.
+/// How many failures a report lists before it keeps to the first of each kind, and the first few of each group.
 const LISTED_FAILURES: usize = 500;
+const LISTED_IN_GROUP: u64 = 3;
 /// The most different reasons of each kind that are told apart.
 const REASONS: usize = 200;
 
@@ -203,7 +204,7 @@ impl<'a> Ledger<'a> {
                 let listed = self.report.failures.len();
                 let is_first = self.kinship.fail(case, &failure, outcome.failed.count_ones(), &self.report.host);
                 self.firsts.extend(is_first.then(|| (case.clone(), listed)));
-                if is_first || listed < LISTED_FAILURES {
+                if is_first || listed < LISTED_FAILURES || self.report.groups[place].counts.failed <= LISTED_IN_GROUP {
                     self.report
                         .failures
                         .push(Failure { replay: replay::command(self.job, self.report.backend, case), ..failure });

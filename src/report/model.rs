@@ -111,7 +111,7 @@ pub struct Report {
     pub skips: Vec<Reason>,
     /// What the driver happened to do where no document binds it.
     pub observations: Vec<Observed>,
-    /// The first failures, and the first of each kind. `totals.failed` counts them all.
+    /// The first failures, and the first of each kind and each group. `totals.failed` counts them all.
     pub failures: Vec<Failure>,
     /// All failures, sorted by their cause and step.
     pub failure_kinds: Vec<FailureKind>,

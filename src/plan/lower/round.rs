@@ -152,6 +152,7 @@ impl Builder<'_> {
     /// Repeats a copy, with a timer after each. The first is the warm-up.
     fn time(&mut self, number: usize, copy: &Action, site: usize) {
         let timers: Vec<Slot> = (0..=self.case.timed).map(|_| self.slot("timer")).collect();
+        self.bind(site);
         timers.iter().for_each(|&timer| self.push(Step::CreateTimer(timer)));
         for &event in &timers {
             self.submit(copy, site, None);

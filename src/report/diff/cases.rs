@@ -69,7 +69,7 @@ impl Findings {
             self.new_failures.extend((new.failed > old).then(|| Finding::new(subject, detail)));
         }
 
-        let (before, absent) = (cells(sides.before), Cell::default());
+        let (before, absent, mut unlisted) = (cells(sides.before), Cell::default(), Vec::new());
         for (name, new) in cells(sides.after).iter().filter(|(_, cell)| cell.group.counts.failed > 0) {
             let old = before.get(name).unwrap_or(&absent);
             let (were, are) = (old.group.counts.failed, new.group.counts.failed);
@@ -90,9 +90,10 @@ impl Findings {
                 ));
             }
             self.new_failures.extend(named);
-            self.new_failures
-                .extend((unnamed > 0).then(|| Finding::of_cases(name, unnamed, "more failed, too many to list")));
+            unlisted
+                .extend((unnamed > 0).then(|| Finding::of_cases(name, unnamed, "newly failed beyond those listed")));
         }
+        self.new_failures.extend(unlisted);
 
         for new in &sides.after.scenarios {
             let has_failed_before =
@@ -118,11 +119,11 @@ impl Findings {
                 fixed.map(|was| Finding { detail: format!("was {}", was.detail), replay: None, ..was }).collect();
             let unnamed = are.passed.saturating_sub(were.passed + named.len() as u64);
             self.fixes.extend(named);
-            self.fixes.extend((unnamed > 0).then(|| Finding::of_cases(name, unnamed, "more passed")));
+            self.fixes.extend((unnamed > 0).then(|| Finding::of_cases(name, unnamed, "newly passed")));
 
             let newly_waived = are.waived.saturating_sub(were.waived);
             self.changes.extend(
-                (newly_waived > 0).then(|| Finding::of_cases(name, newly_waived, "more failed under a waiver")),
+                (newly_waived > 0).then(|| Finding::of_cases(name, newly_waived, "newly failed under a waiver")),
             );
             for (case, was) in &old.listed {
                 let is = new.listed.get(case).filter(|is| (is.cause, &is.step) != (was.cause, &was.step));
@@ -195,7 +196,7 @@ impl Findings {
                 let fate = if is_same_list { "became skips or did not run" } else { "vanished" };
                 self.lost_coverage.push(Finding::of_cases(name, were - are, fate));
             } else if is_same_list && are > were {
-                self.changes.push(Finding::of_cases(name, are - were, "more checked"));
+                self.changes.push(Finding::of_cases(name, are - were, "newly checked"));
             } else if !is_same_list && has_other_sizes {
                 self.changes.push(Finding::new(name, "has other cases, as the GPU's limits or memory changed"));
             } else {
