@@ -1,6 +1,6 @@
 //! Folds outcomes into a report, in constant memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +8,7 @@ use super::bandwidth::Speeds;
 use super::kinship::Kinship;
 use super::waivers::Book;
 use super::*;
-use crate::case::{Case, Memory, Peer, Side};
+use crate::case::{Case, Expect, Memory, Peer, Side};
 use crate::gpu::{Observation, Standing};
 use crate::machine::{Gpu, Host, LoadedLibrary};
 use crate::run::{Backend, Job, Listed, Outcome, Start, Stopped};
@@ -26,6 +26,8 @@ pub struct Ledger<'a> {
     report: Report,
     /// The GPUs on each of which something must pass.
     required: Vec<Gpu>,
+    /// The GPUs on which a copy has been found right. A call that is rightly refused proves none.
+    proven: BTreeSet<Gpu>,
     /// For each group, the digests of all its cases, of those checked, and of those that failed.
     digests: Vec<[u64; 3]>,
     speeds: Speeds,
@@ -108,6 +110,7 @@ impl<'a> Ledger<'a> {
             job,
             report,
             required: Vec::new(),
+            proven: BTreeSet::new(),
             digests: Vec::new(),
             speeds: Speeds::default(),
             waivers: Book::default(),
@@ -251,6 +254,7 @@ impl<'a> Ledger<'a> {
                 false => has_failed_lane || case.peer == Peer::Gpu(gpu),
             };
             result.counts.add_lanes(outcome, lanes, is_blamed, is_waived);
+            self.proven.extend((outcome.passed & lanes != 0 && case.expect == Expect::Exact).then_some(gpu));
             if (outcome.passed | outcome.failed) & lanes != 0 {
                 result.lanes = result.lanes.max(seats.iter().filter(|seat| seat.gpu == gpu).count() as u32);
             }
@@ -272,7 +276,7 @@ impl<'a> Ledger<'a> {
             Err(Stopped::Unusable(problem)) => self.problem(problem),
             Err(Stopped::Interrupted) => self.report.interrupted = true,
         }
-        let Ledger { mut report, required, digests, pairs, observations, not_run, kinship, shrunk, .. } = self;
+        let Ledger { mut report, required, proven, digests, pairs, observations, not_run, kinship, shrunk, .. } = self;
         (report.bandwidth, report.waivers) = (self.speeds.close(), self.waivers.close());
         report.failure_kinds = kinship.kinds(report.gpus.iter().filter(|gpu| gpu.lanes > 0).count());
         for (kind, shrunk) in report.failure_kinds.iter_mut().zip(shrunk) {
@@ -284,14 +288,15 @@ impl<'a> Ledger<'a> {
             report.problems.push("every selected case was skipped, so nothing was tested".to_owned());
         } else if report.complete {
             let problem = |&GpuResult { ordinal, counts, .. }: &GpuResult| match counts {
-                _ if counts.passed + counts.failed + counts.not_run > 0 || !required.contains(&Gpu(ordinal)) => None,
+                _ if counts.failed + counts.not_run > 0 || !required.contains(&Gpu(ordinal)) => None,
+                Counts { waived: 0, passed: 1.., .. } => None,
                 Counts { waived: 0, .. } => {
                     Some(format!("nothing ran on GPU {ordinal}; select more cases, or leave it out with --devices"))
                 }
                 // Someone who chooses cases may choose only known failures.
-                _ if report.selection.is_part() => None,
+                _ if report.selection.is_part() || proven.contains(&Gpu(ordinal)) => None,
                 _ => Some(format!(
-                    "every case on GPU {ordinal} is waived; narrow the waivers, or leave it out with --devices"
+                    "every copy on GPU {ordinal} is waived; narrow the waivers, or leave it out with --devices"
                 )),
             };
             report.problems.extend(report.gpus.iter().filter_map(problem).collect::<Vec<_>>());

@@ -1,8 +1,11 @@
 //! Short ways to run the binary on a made-up machine.
 
+use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::common::{Outcome, copycheck, standin};
 
@@ -44,4 +47,53 @@ pub fn could_not_test(outcome: Outcome, words: &[&str]) -> Value {
     let problems = report["problems"].to_string();
     assert!(words.iter().all(|words| problems.contains(words)), "{problems}");
     report
+}
+
+/// A folder to keep reports in, which commands are run from.
+pub struct Desk(TempDir);
+
+impl Desk {
+    pub fn new() -> Desk {
+        Desk(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Writes the report `from` again as `to`, with a change.
+    pub fn edit(&self, from: &str, to: &str, change: impl FnOnce(&mut Value)) {
+        let mut report = serde_json::from_str(&self.read(from)).unwrap();
+        change(&mut report);
+        self.write(to, report.to_string());
+    }
+
+    /// Makes a folder, named for the version, with the stand-in as that driver's library.
+    pub fn install(&self, version: &str) {
+        let file = format!("libcuda.so.{version}");
+        fs::create_dir(self.path(version)).unwrap();
+        fs::copy(standin(), self.path(version).join(&file)).unwrap();
+        std::os::unix::fs::symlink(file, self.path(version).join("libcuda.so.1")).unwrap();
+    }
+
+    /// Runs a command line. Words like `NAME=value` before the command set variables.
+    pub fn run(&self, line: &str) -> Outcome {
+        let variables: Vec<_> = line.split_whitespace().map_while(|word| word.split_once('=')).collect();
+        let mut command = copycheck("");
+        command.args(line.split_whitespace().skip(variables.len())).current_dir(self.0.path());
+        command.env("COPYCHECK_DRIVER_LIB", standin()).env("STANDIN_MACHINE", "gpus=2").env("COPYCHECK_SHRINK", "0s");
+        if line.contains("--backend sim") {
+            command.env_remove("COPYCHECK_DRIVER_LIB");
+        }
+        Outcome::of(command.envs(variables))
+    }
 }

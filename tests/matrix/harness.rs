@@ -30,6 +30,8 @@ pub const CHECKS: &[Check] = checks![
     a_case_or_a_duration_adds_a_test_and_leaves_the_cells,
     a_name_that_matches_nothing_fails,
     each_injected_fault_fails_a_cell,
+    a_waived_failure_does_not_fail_its_cell,
+    cells_reach_every_mig_instance_and_a_hidden_gpu_fails,
     a_cell_needs_one_run_whose_report_earns_the_pass,
     every_scenario_is_a_test_on_one_and_two_simulated_gpus,
     mistakes_reach_a_gpu_only_in_the_lab_profile,
@@ -49,7 +51,8 @@ struct Rig(Vec<(&'static str, String)>);
 
 impl Rig {
     fn on(machine: &str) -> Rig {
-        Rig::default().with("COPYCHECK_DRIVER_LIB", standin().display()).with("STANDIN_MACHINE", machine)
+        let rig = Rig::default().with("COPYCHECK_DRIVER_LIB", standin().display());
+        rig.with("COPYCHECK_NVML_LIB", standin().display()).with("STANDIN_MACHINE", machine)
     }
 
     fn with(mut self, variable: &'static str, value: impl ToString) -> Rig {
@@ -176,7 +179,7 @@ fn cells_with_nothing_to_run_are_ignored() {
 }
 
 fn a_gpu_left_without_a_cell_fails() {
-    let rig = Rig::on("gpus=3").with("COPYCHECK_CELL", "gpu[02]/*");
+    let rig = Rig::on("gpus=3").with("COPYCHECK_CELL", "gpu[02]/small/*");
     rig.run(EVERY_GPU).exits(FAILED).says("no cell runs on GPU 1;").never_says("on GPU 2;");
     rig.with("COPYCHECK_DEVICES", "0,2").run(EVERY_GPU).exits(0);
 }
@@ -292,4 +295,22 @@ fn a_scenario_needs_a_report_of_itself() {
     run(&good.replace("cuda", "sim")).exits(FAILED).says("backend");
     run(&good.replace("one", "two")).exits(FAILED).says("not of the fixed variant");
     run(&good.replace("fixed", "mistake")).exits(FAILED).says("not of the fixed variant");
+}
+
+fn a_waived_failure_does_not_fail_its_cell() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("waivers.toml");
+    fs::write(&file, "[[waiver]]\ncell = '*/reported'\ncause = 'flipped-bits'\nreason = 'a known flip'").unwrap();
+    let rig = Rig::on("gpus=2").with("COPYCHECK_WAIVERS", file.display());
+    for cell in [CELL, "sim2::all::small::reported"] {
+        rig.clone().with("COPYCHECK_INJECT", "flip-bit").run(cell).exits(0).says("WITH WAIVERS").says("a known flip");
+        rig.clone().with("COPYCHECK_INJECT", "drop-copy").run(cell).exits(FAILED);
+    }
+}
+
+fn cells_reach_every_mig_instance_and_a_hidden_gpu_fails() {
+    let (rig, cell) = (Rig::on("gpus=1").with("STANDIN_NVML", "mig=2,sick-instance=1"), "cuda::gpu0::small::reported");
+    rig.run(cell).exits(0).says("on 2 GPUs");
+    rig.with("STANDIN_FAULT", "drop-copy").run(cell).exits(FAILED).says("nothing arrived");
+    Rig::on("gpus=2").with("STANDIN_NVML", "hidden=1").run(EVERY_GPU).exits(FAILED).says("and CUDA does not");
 }

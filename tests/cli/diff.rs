@@ -1,0 +1,183 @@
+//! `diff` and `upgrade`.
+
+use rstest::rstest;
+
+use crate::common::Outcome;
+use crate::rig::Desk;
+
+/// A quick run that has failures, skips, peer pairs and bandwidth to lose.
+const RUN: &str = "run --node-name n1 --cell */reported --cell */bandwidth --cell all/small/peers";
+
+/// Compares two runs, each given by its variables.
+fn diff(before: &str, after: &str, options: &str) -> Outcome {
+    let desk = Desk::new();
+    desk.run(&format!("{before} {RUN} --json a.json"));
+    desk.run(&format!("{after} {RUN} --json b.json"));
+    desk.run(&format!("diff a.json b.json {options}"))
+}
+
+#[track_caller]
+fn headline(outcome: &Outcome) -> &str {
+    outcome.stdout.lines().next().unwrap()
+}
+
+#[test]
+fn the_same_driver_is_said_first_and_raises_no_alarm() {
+    let outcome = diff("", "", "--max-slowdown 0").exits(0).never_says("Slowdowns").never_says("Changed");
+    assert!(headline(&outcome).starts_with("The driver did not change"), "{outcome}");
+    outcome.says("NO REGRESSION").says("a chosen part of the matrix only");
+}
+
+#[test]
+fn findings_come_in_order_of_weight() {
+    let before = "STANDIN_FAULT=pool-offset";
+    let after = "STANDIN_FAULT=drop-copy:gpu=1 STANDIN_MACHINE=gpus=2,no-peers STANDIN_NVML=driver=595.1";
+    let outcome = diff(before, after, "").exits(1).says("replay: copycheck run --case");
+    assert!(headline(&outcome).starts_with("REGRESSION from"), "{outcome}");
+    let places =
+        ["New failures:", "Fixes:", "Lost coverage:", "Changed behaviour"].map(|title| outcome.stdout.find(title));
+    assert!(places.is_sorted() && places[0].is_some(), "{outcome}");
+}
+
+#[rstest]
+#[case::gpu_gone("STANDIN_MACHINE=gpus=1", "is gone")]
+#[case::gpu_replaced("STANDIN_MACHINE=gpus=2,serial=1", "is gone")]
+#[case::gpu_left_out("COPYCHECK_DEVICES=0", "is not tested")]
+#[case::peer_pair("STANDIN_MACHINE=gpus=2,no-peers", "from GPU 1 to GPU 0, access on: 0 cases checked")]
+#[case::skips("STANDIN_MACHINE=gpus=2,no-pools", "became skips")]
+#[case::cap("COPYCHECK_MAX_MEMORY=1MiB", "--max-memory")]
+#[case::no_driver("STANDIN_MACHINE=init-error=803", "different versions")]
+#[case::sick_memory("STANDIN_NVML=uncorrected=1", "ECC errors")]
+fn lost_coverage_is_a_regression(#[case] after: &str, #[case] words: &str) {
+    diff("", after, "").exits(1).says("Lost coverage").says(words).never_says("NO REGRESSION");
+}
+
+#[test]
+fn a_failure_that_became_a_skip_is_no_fix() {
+    diff("STANDIN_FAULT=pool-offset", "STANDIN_MACHINE=gpus=2,no-pools", "").exits(1).never_says("Fixes");
+}
+
+#[test]
+fn old_failures_are_no_regression_until_they_spread() {
+    let fault = "STANDIN_FAULT=flip-bit:gpu=0";
+    diff(fault, fault, "").exits(0).says("STILL FAIL");
+    diff(fault, "", "").exits(0).says("Fixes").never_says("STILL");
+    diff(fault, "STANDIN_FAULT=flip-bit", "").exits(1).says("GPU 1 (0000:20:00.0");
+}
+
+#[test]
+fn equal_counts_do_not_hide_other_cases() {
+    let desk = Desk::new();
+    desk.run("STANDIN_FAULT=flip-bit:times=1 run --case extent=8 --case extent=9 --window 1 --json a.json").exits(1);
+    desk.run("STANDIN_FAULT=flip-bit:after=1 run --case extent=8 --case extent=9 --window 1 --json b.json").exits(1);
+    desk.run("diff a.json b.json").exits(1).says("1 new failure, 1 fix");
+    desk.edit("b.json", "unlisted.json", |report| report["failures"] = serde_json::json!([]));
+    desk.run("diff a.json unlisted.json").exits(1).says("beyond those listed");
+    desk.edit("a.json", "swapped.json", |report| report["groups"][0]["checked_digest"] = "0".into());
+    desk.run("diff a.json swapped.json").exits(1).says("others are instead");
+}
+
+#[test]
+fn a_slowdown_shows_and_fails_only_past_the_threshold() {
+    let desk = Desk::new();
+    desk.run(&format!("{RUN} --json a.json")).exits(0);
+    desk.run(&format!("{RUN} --json b.json --inject slow-copy:gpu=1")).exits(0);
+    desk.run("diff a.json b.json").exits(0).says("GPU 1, device to 2d array").says("50% slower").never_says("GPU 0,");
+    desk.run("diff a.json b.json --max-slowdown 60").exits(0);
+    desk.run("diff a.json b.json --max-slowdown 10% --junit -").exits(1).says("<failure");
+    desk.run("diff b.json a.json --max-slowdown 10").exits(0);
+    desk.run("diff a.json b.json --max-slowdown NaN").exits(2);
+}
+
+#[test]
+fn gpus_are_matched_by_uuid() {
+    let desk = Desk::new();
+    desk.run(&format!("{RUN} --json a.json --inject slow-copy:gpu=0")).exits(0);
+    desk.run(&format!("{RUN} --json b.json --inject slow-copy:gpu=1")).exits(0);
+    desk.run("diff a.json b.json --max-slowdown 10").exits(1);
+    desk.edit("b.json", "renumbered.json", |report| {
+        let uuids = [1, 0].map(|gpu| report["gpus"][gpu]["uuid"].clone());
+        (0..).zip(uuids).for_each(|(gpu, uuid)| report["gpus"][gpu]["uuid"] = uuid);
+    });
+    desk.run("diff a.json renumbered.json --max-slowdown 10").exits(0).says("ordinal of GPU 1: was 0");
+}
+
+#[rstest]
+#[case::seed("--seed 2", "seed was 1 and is 2")]
+#[case::selection("--cell */mipmaps", "--cell was")]
+#[case::lanes("--lanes 1", "--lanes was none")]
+#[case::simulator("--backend sim --sim-gpus 2", "one ran on the simulator")]
+fn other_runs_cannot_be_compared(#[case] option: &str, #[case] words: &str) {
+    let desk = Desk::new();
+    desk.run("run --cell */reported --json a.json").exits(0);
+    desk.run(&format!("run --cell */reported --json b.json {option}")).exits(0);
+    desk.run("diff a.json b.json").exits(3).says("CANNOT COMPARE").says(words).never_says("did not change");
+}
+
+#[test]
+fn a_partial_run_cannot_be_compared_but_its_failures_count() {
+    let desk = Desk::new();
+    desk.run(&format!("{RUN} --json a.json")).exits(0);
+    desk.edit("a.json", "cut.json", |report| {
+        (report["interrupted"], report["verdict"]) = (true.into(), "inconclusive".into())
+    });
+    desk.edit("a.json", "full.json", |report| report["level"] = "full".into());
+    for files in ["a.json cut.json", "cut.json a.json", "cut.json cut.json", "a.json full.json"] {
+        desk.run(&format!("diff {files} --junit -"))
+            .exits(3)
+            .says("CANNOT COMPARE")
+            .says("<error")
+            .never_says("NO REGRESSION");
+    }
+    desk.run(&format!("{RUN} --json stopped.json --inject drop-copy --fail-fast")).exits(1);
+    desk.run("diff a.json stopped.json").exits(1).says("partial").never_says("Lost coverage");
+}
+
+fn upgrade(desk: &Desk, options: &str) -> Outcome {
+    desk.run(&format!("upgrade --cell */reported --cell */bandwidth --driver-lib 580.1.2 {options}"))
+}
+
+fn two_drivers() -> Desk {
+    let desk = Desk::new();
+    ["580.1.2", "595.45.04"].into_iter().for_each(|version| desk.install(version));
+    desk
+}
+
+#[test]
+fn upgrade_runs_both_drivers_and_says_what_it_did_not_try() {
+    let desk = two_drivers();
+    let outcome = upgrade(&desk, "--to 595.45.04 --expect-driver 580 --save out --json diff.json").exits(0);
+    assert!(headline(&outcome).starts_with("NO REGRESSION from 580.1.2 (CUDA 13.0) to 595.45.04"), "{outcome}");
+    assert!(headline(&outcome).contains("kernel module was not exercised"), "{outcome}");
+    desk.run("diff out/before.json out/after.json").exits(0).says("to 595.45.04");
+    assert_eq!(desk.run("report diff.json").exits(0).stdout, outcome.stdout);
+
+    upgrade(&desk, "--to 580.1.2").exits(0).says("The driver did not change");
+    upgrade(&desk, "--to 595.45.04 --inject drop-copy").exits(1).says("New failures").says("595.45.04 --seed");
+    upgrade(&desk, "--to 595.45.04 --inject slow-copy --max-slowdown 20").exits(1).says("Slowdowns");
+}
+
+#[test]
+fn upgrade_compares_the_lab_on_request() {
+    let desk = two_drivers();
+    let diff = upgrade(&desk, "--to 595.45.04 --lab --json - --save .").exits(0).json();
+    assert!(["before", "after"].iter().all(|side| diff[side]["scenarios"].as_array().unwrap().len() >= 80));
+    desk.edit("after.json", "changed.json", |report| report["scenarios"][0]["outcome"] = "hung".into());
+    desk.run("diff before.json changed.json").exits(0).says("and is hung");
+    desk.edit("after.json", "broken.json", |report| {
+        (report["scenarios"][1]["failure"], report["verdict"]) = ("the twin went wrong".into(), "fail".into());
+    });
+    desk.run("diff before.json broken.json").exits(1).says("the twin went wrong");
+}
+
+#[test]
+fn upgrade_has_no_verdict_unless_the_candidate_is_what_ran() {
+    let desk = two_drivers();
+    upgrade(&desk, "--to nowhere").exits(2).says("--to must name");
+    desk.write("text/libcuda.so.1", "no library");
+    upgrade(&desk, "--to text").exits(3).says("CANNOT COMPARE: the candidate did not start");
+    let preload = format!("LD_PRELOAD={}", desk.path("580.1.2/libcuda.so.1").display());
+    desk.run(&format!("{preload} upgrade --case extent=9 --to 595.45.04")).exits(3).says("was not alone");
+    upgrade(&desk, "--to 595.45.04 --html missing/page.html").exits(2).says("folder does not exist");
+    upgrade(&desk, "--to 595.45.04 --save out --json out/after.json").exits(2).says("would replace");
+}

@@ -1,0 +1,133 @@
+//! `fleet`.
+
+use rstest::rstest;
+use serde_json::Value;
+
+use crate::common::Outcome;
+use crate::rig::Desk;
+
+/// Writes the report of node `n<number>` into `folder`. `variables` say what is special about it.
+fn node(desk: &Desk, folder: &str, number: u32, variables: &str) {
+    std::fs::create_dir_all(desk.path(folder)).unwrap();
+    let machine = format!("COPYCHECK_RUN_ID={folder} STANDIN_MACHINE=gpus=2,memory=256MiB,serial={number}0");
+    let cells = "--cell */reported --cell */bandwidth";
+    desk.run(&format!("{machine} {variables} run {cells} --node-name n{number} --json {folder}/n{number}.json"));
+}
+
+/// Three healthy nodes in the folder `now`, and a fourth with these variables.
+fn fleet_with(variables: &str) -> Desk {
+    let desk = Desk::new();
+    (1..=3).for_each(|number| node(&desk, "now", number, ""));
+    node(&desk, "now", 4, variables);
+    desk
+}
+
+/// The nodes that the summary lists under a word.
+fn named<'a>(outcome: &'a Outcome, word: &str) -> Vec<&'a str> {
+    outcome
+        .stdout
+        .lines()
+        .filter_map(|line| line.strip_prefix(word))
+        .flat_map(|names| names.trim().split(", "))
+        .collect()
+}
+
+#[test]
+fn a_healthy_fleet_is_one_group_with_nothing_to_name() {
+    let desk = fleet_with("");
+    desk.write("nodes.txt", "\u{feff}# rack 1\r\nN1, n2\r\nnode/n3\r\n\r\nn4.example\r\n");
+    // The second time, its own summary lies among the reports.
+    for _ in 0..2 {
+        let outcome = desk.run("fleet now --expect-nodes nodes.txt --json now/all.json").exits(0);
+        assert_eq!(outcome.stdout.lines().next(), Some("PASS  4 of 4 nodes passed; run now"));
+        outcome.says("4 nodes  2 x Simulated GPU").never_says("odd").never_says("slow");
+    }
+    desk.run("fleet now --html now/n1.json").exits(2).says("would replace");
+}
+
+#[rstest]
+#[case::fault("STANDIN_FAULT=drop-copy:gpu=1", 1, "failing", "nothing arrived")]
+#[case::no_driver("STANDIN_MACHINE=init-error=803", 3, "untested", "different versions")]
+#[case::slow("STANDIN_FAULT=slow-copy:gpu=1", 0, "slow", "GPU 1, ")]
+#[case::narrow_link("STANDIN_NVML=width=8", 0, "odd", "link: PCIe 5 x8 of x16, where most have PCIe 5 x16")]
+#[case::other_driver("STANDIN_NVML=driver=570.1", 0, "odd", "kernel module 570.1")]
+#[case::fewer_gpus("STANDIN_MACHINE=gpus=1,memory=256MiB,serial=40", 0, "odd", "GPUs tested: 1, where most have 2")]
+#[case::errors("STANDIN_NVML=corrected=2", 0, "odd", "ECC errors")]
+#[case::same_gpus("STANDIN_MACHINE=gpus=2,memory=256MiB,serial=10", 0, "odd", "also in the report of n1")]
+fn the_one_node_that_differs_is_named(
+    #[case] variables: &str,
+    #[case] status: i32,
+    #[case] word: &str,
+    #[case] why: &str,
+) {
+    let outcome = fleet_with(variables).run("fleet now").exits(status).says(why);
+    assert_eq!(named(&outcome, word), ["n4"], "{outcome}");
+}
+
+#[test]
+fn a_slow_node_fails_past_the_threshold() {
+    let desk = fleet_with("STANDIN_FAULT=slow-copy");
+    assert_eq!(named(&desk.run("fleet now --max-slowdown 20").exits(1), "failing"), ["n4"]);
+    desk.run("fleet now --max-slowdown 70").exits(0);
+}
+
+#[test]
+fn no_report_and_another_runs_report_are_both_silence() {
+    let desk = fleet_with("COPYCHECK_RUN_ID=later");
+    desk.write("nodes.txt", "n1\nn2\nn3\nn4\nn5\n");
+    let outcome = desk.run("fleet now --expect-nodes nodes.txt --run-id now").exits(3).says("of run later");
+    assert_eq!(named(&outcome, "silent"), ["n4", "n5"]);
+    // Three old reports do not outvote the one new one.
+    assert_eq!(named(&desk.run("fleet now").exits(3), "silent"), ["n1", "n2", "n3"]);
+    desk.run("fleet now --run-id never --junit -").exits(3).says("0 of 4 nodes").says("<error");
+}
+
+#[test]
+fn an_unreadable_report_is_named_and_hides_nothing() {
+    let desk = fleet_with("STANDIN_FAULT=flip-bit");
+    desk.write("now/n2.json", &desk.read("now/n2.json")[..900]);
+    let outcome = desk.run("fleet now").exits(1).says("n2.json is cut short").says("2 of 3 nodes passed");
+    assert_eq!(named(&outcome, "failing"), ["n4"]);
+    desk.run("fleet now/n1.json now/n2.json nowhere").exits(2).says("2 unreadable").says("1 of 1 node passed");
+}
+
+#[test]
+fn a_weaker_run_or_a_second_try_passes_no_node() {
+    let desk = fleet_with("STANDIN_FAULT=flip-bit");
+    desk.edit("now/n1.json", "now/again.json", |report| report["node"] = "N4".into());
+    desk.run("fleet now").exits(1).says("2 reports have this name");
+    desk.run("run --backend sim --case extent=9 --node-name n4 --run-id now --json now/n4.json").exits(0);
+    desk.run("fleet now").exits(3).says("it ran on the simulator");
+    desk.edit("now/n1.json", "now/n1.json", |report| report["selection"]["cells"] = Value::Array(Vec::new()));
+    desk.run("fleet now/n1.json now/n2.json").exits(3).says("only some cases");
+}
+
+#[test]
+fn each_node_is_held_to_its_baseline() {
+    let desk = Desk::new();
+    (1..=3).for_each(|number| node(&desk, "old", number, ""));
+    let upgraded = "STANDIN_NVML=driver=595.1";
+    (1..=3).for_each(|number| node(&desk, "now", number, &format!("{upgraded} STANDIN_FAULT=slow-copy")));
+    // All are equally slow, so only the baseline shows it.
+    desk.run("fleet now").exits(0).never_says("slow");
+    desk.run("fleet now --baseline old").exits(0).says("3 slow").never_says("still on");
+    desk.run("fleet now --baseline old --max-slowdown 10").exits(1).says("3 failing");
+
+    node(&desk, "now", 1, "");
+    node(&desk, "now", 2, "STANDIN_MACHINE=gpus=1,memory=256MiB,serial=20");
+    std::fs::remove_file(desk.path("now/n3.json")).unwrap();
+    node(&desk, "now", 4, upgraded);
+    let outcome =
+        desk.run("fleet now --baseline old").exits(1).says("is gone").says("2 still on the baseline's driver");
+    assert_eq!(["failing", "silent", "untested"].map(|word| named(&outcome, word)), [["n2"], ["n3"], ["n4"]]);
+}
+
+#[rstest]
+#[case("", "names no node")]
+#[case("n1\ngpu[01-16]\n", "nodes.txt:2: `gpu[01-16]` is a range")]
+fn a_bad_list_is_refused(#[case] text: &str, #[case] words: &str) {
+    let desk = Desk::new();
+    desk.write("nodes.txt", text);
+    desk.run("fleet . --expect-nodes nodes.txt").exits(2).says(words);
+    desk.run("fleet .").exits(3).says("no report was found");
+}

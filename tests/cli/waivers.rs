@@ -1,0 +1,98 @@
+//! Waivers: what they cover, what they never cover, and their files.
+
+use rstest::rstest;
+
+use crate::common::Outcome;
+use crate::rig::{Desk, TWO_LANES, counts};
+
+/// Runs one failing and one passing case under a waiver with these keys, on driver 580.1.2.
+fn with_waiver(keys: &str, fault: &str) -> Outcome {
+    let desk = Desk::new();
+    desk.install("580.1.2");
+    desk.write("w.toml", format!("[[waiver]]\nreason = 'tracked <here>'\n{}", keys.replace("; ", "\n")));
+    let cases = format!("{TWO_LANES} --case path=device-device,extent=5,lanes=2");
+    desk.run(&format!("run --json - --waivers w.toml --driver-lib 580.1.2 {cases} --inject {fault}"))
+}
+
+#[rstest]
+#[case::case("case = '*API=2D*'", "flip-bit")]
+#[case::cell("cell = 'named'", "flip-bit")]
+#[case::model("case = '*'; gpu = 'simulated*'", "flip-bit")]
+#[case::address("case = '*'; gpu = '0000:20:00.0'", "flip-bit:gpu=1")]
+#[case::driver("case = '*'; driver = '>=570, <581'", "flip-bit")]
+#[case::cause("case = '*'; cause = 'flipped-bits'", "flip-bit")]
+fn a_waived_failure_is_neither_passed_nor_failed(#[case] keys: &str, #[case] fault: &str) {
+    let report =
+        with_waiver(keys, fault).exits(0).says("PASS WITH WAIVERS").says("Waived 1 failed case: tracked").json();
+    assert_eq!((counts(&report["totals"]), report["totals"]["waived"].as_u64()), ([1, 0, 0], Some(1)));
+    assert_eq!([&report["gpus"][1]["waived"], &report["gpus"][1]["passed"]], [1, 1]);
+}
+
+#[rstest]
+#[case::other_case("case = '*api=1d*'", "flip-bit")]
+#[case::other_gpu("case = '*'; gpu = '0000:10:00.0'", "flip-bit:gpu=1")]
+#[case::only_one_of_the_failed_gpus("case = '*'; gpu = '0000:10:00.0'", "flip-bit")]
+#[case::other_driver("case = '*'; driver = '>=595'", "flip-bit")]
+#[case::other_cause("case = '*'; cause = 'flipped-bits'", "drop-copy")]
+fn any_other_failure_still_fails(#[case] keys: &str, #[case] fault: &str) {
+    assert_eq!(with_waiver(keys, fault).exits(1).json()["totals"]["waived"], 0);
+}
+
+#[test]
+fn a_range_never_covers_an_unknown_driver() {
+    let desk = Desk::new();
+    desk.write("w.toml", "[[waiver]]\ncase = '*'\ndriver = '>=100'\nreason = 'x'");
+    desk.run(&format!("run --waivers w.toml {TWO_LANES} --inject flip-bit")).exits(1);
+}
+
+#[test]
+fn a_waiver_that_covers_nothing_is_reported() {
+    let desk = Desk::new();
+    desk.write(
+        "w.toml",
+        "[[waiver]]\ncase = '*api=2d*'\nreason = 'fixed since'\n[[waiver]]\ncase = 'typo'\nreason = 'other'",
+    );
+    let outcome = desk.run(&format!("run --json - --waivers w.toml {TWO_LANES}")).exits(0);
+    let report = outcome.says("no longer matches a failure (1 case passed): fixed since").says("Unused waiver").json();
+    assert_eq!([&report["waivers"][0]["state"], &report["waivers"][1]["state"]], ["stale", "unmatched"]);
+}
+
+#[test]
+fn waivers_alone_do_not_pass_a_gpu() {
+    let desk = Desk::new();
+    desk.write("w.toml", "[[waiver]]\ncase = '*'\nreason = 'everything'");
+    let run = "run --waivers w.toml --inject skip-kernel --devices 0";
+    desk.run(&format!("{run} --case extent=9 --junit -"))
+        .exits(0)
+        .says("0 passed, 0 failed, 1 waived")
+        .says("named (waived)");
+    desk.run(&format!("{run} --duration 1ms --lanes 1")).exits(3).says("every copy on GPU 0 is waived");
+}
+
+#[rstest]
+#[case("", "the file is empty")]
+#[case("version = 2", "needs a newer copycheck")]
+#[case("[[waiver]]\ncase = '*'", "`reason` is missing")]
+#[case("[[waiver]]\ncase = '*'\nreason = ' '", "w.toml:3:10: the reason is empty")]
+#[case("[[waiver]]\nreason = 'x'", "`case` is missing")]
+#[case("[[waiver]]\ncase = '*'\nreason = 'x'\ndrivr = '580'", "did you mean `driver`")]
+#[case("[[waivers]]\ncase = '*'\nreason = 'x'", "did you mean `waiver`")]
+#[case("[[waiver]]\ncase = '['\nreason = 'x'", "unclosed")]
+#[case("[[waiver]]\ncase = '*'\nreason = 'x'\ndriver = '580-595'", "write a range like")]
+#[case("[[waiver]]\ncase = '*'\nreason = 'x'\ncause = 'crashed'", "unknown value")]
+#[case("[[waiver]]\ncase = '*", "must be TOML")]
+#[case(&"#".repeat(300_000), "limit of 256 KiB")]
+fn a_bad_file_is_refused_before_the_run(#[case] text: &str, #[case] words: &str) {
+    let desk = Desk::new();
+    desk.write("w.toml", text);
+    desk.run("run --waivers w.toml --json out.json").exits(2).says(words);
+    assert!(!desk.path("out.json").exists());
+}
+
+#[test]
+fn a_file_from_windows_reads_like_a_clean_one() {
+    let (desk, text) = (Desk::new(), "\u{feff}[[Waiver]]\r\nCase = ' *api=2d* '\r\nREASON = 'x'\r\n");
+    desk.write("w.toml", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    desk.run(&format!("run --waivers w.toml {TWO_LANES} --inject flip-bit")).exits(0).says("1 waived");
+    desk.run("run --waivers w.toml --json w.toml").exits(2).says("would replace w.toml");
+}
