@@ -190,7 +190,7 @@ pub struct TestArgs {
     inject: Option<Fault>,
     /// A TOML file of known failures, which then show as waived and do not fail the run
     #[arg(long, env = "COPYCHECK_WAIVERS", value_name = "FILE", help_heading = "Running")]
-    pub waivers: Option<PathBuf>,
+    waivers: Option<PathBuf>,
     /// The most cases that a lane queues for one wait; with 1, each case also makes its own allocations
     #[arg(long, env = "COPYCHECK_WINDOW", value_name = "N", default_value_t = Job::new().window, help_heading = "Running")]
     window: u32,
@@ -265,6 +265,12 @@ impl NodeArgs {
 }
 
 impl TestArgs {
+    /// The files that a run reads, which no output may replace.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let library = self.node.driver.driver_lib.as_deref().map(crate::driver::Library::file_at);
+        [library, self.node.nvml_lib.clone(), self.waivers.clone()].into_iter().flatten().collect()
+    }
+
     pub fn job(&self) -> Result<Job, Error> {
         let TestArgs { window, shrink, fail_fast, .. } = *self;
         let (inject, node_name, run_id) = (self.inject.clone(), self.node_name.clone(), self.run_id.clone());

@@ -34,10 +34,11 @@ pub fn devices(args: &DevicesArgs) -> Result<Exit, Error> {
     let (job, [json]) = (args.node.job().devices(args.gpus.devices.clone()), Destination::check_all([&args.json])?);
     let node = Node::open(&job, Default::default())?;
     let problems: Vec<String> = node.surprise().into_iter().chain(node.census.problems.clone()).collect();
-    let Node { host, start, survey: nvml, census, warnings, .. } = node;
+    let Node { host, start, survey: nvml, census, .. } = node;
     let Start { backend, facts, library } = start?;
     // With a GPU missing, the list of those that are there is what the user needs most.
-    let inventory = Inventory { backend, host, library, facts, nvml, further: census.further, warnings };
+    let inventory =
+        Inventory { backend, host, library, facts, nvml, further: census.further, warnings: census.warnings };
     json.iter().try_for_each(|json| json.write_json(&inventory))?;
     if json != Some(Destination::Stdout) {
         Destination::Stdout.write(&inventory.to_string())?;

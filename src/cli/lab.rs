@@ -15,7 +15,7 @@ use crate::run::process::{Programme, run_lab};
 use crate::run::{Backend, Job};
 use crate::text::{counted, did_you_mean, join};
 
-pub const XID_WARNING: &str = "Mistakes misuse the driver on purpose. That can log Xid errors, which fleet monitors act on; \
+const XID_WARNING: &str = "Mistakes misuse the driver on purpose. That can log Xid errors, which fleet monitors act on; \
                            --variant fixed runs only the corrected twins.";
 
 #[derive(Debug, Subcommand)]

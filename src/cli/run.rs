@@ -45,7 +45,7 @@ pub fn test(job: &Job, interrupt: Arc<AtomicBool>, on_start: impl FnOnce(&Start,
 
 pub fn run(args: &RunArgs) -> Result<Exit, Error> {
     let job = Job { duration: args.duration, ..args.test.job()? };
-    let reports = args.reports.check(&args.test.waivers)?;
+    let reports = args.reports.check(&args.test.inputs())?;
     let (folder, started) = (args.repro.as_deref().map(Folder::create).transpose()?, OnceCell::new());
     let mut report = test(&job, interrupt_flag()?, |start, selection| {
         if start.backend == Backend::Sim {

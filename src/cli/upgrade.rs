@@ -11,7 +11,7 @@ use clap::builder::BoolishValueParser;
 use super::args::TestArgs;
 use super::entry::interrupt_flag;
 use super::exit::{Error, Exit};
-use super::lab::{XID_WARNING, built_in_scenarios};
+use super::lab::built_in_scenarios;
 use super::output::{Destination, make_folder, say};
 use super::reports::ReportArgs;
 use super::run::test;
@@ -59,13 +59,17 @@ pub fn upgrade(args: &UpgradeArgs) -> Result<Exit, Error> {
     args.save.iter().try_for_each(|folder| make_folder(folder))?;
     let saved = ["before.json", "after.json"].map(|name| args.save.as_ref().map(|folder| folder.join(name)));
     let destinations = Destination::check_all(saved.each_ref())?;
-    let reports = args.reports.check(saved.iter().flatten().chain(&args.test.waivers).chain([&candidate]))?;
+    let inputs = [args.test.inputs(), vec![candidate.clone()]].concat();
+    let reports = args.reports.check(saved.iter().flatten().chain(&inputs))?;
+    for input in &inputs {
+        destinations.iter().flatten().try_for_each(|destination| destination.spare(input))?;
+    }
 
     // The expected version is that of the installed driver, and a fault is the candidate's.
     let installed = Job { backend: Backend::Cuda, inject: None, ..job.clone() };
     let trial = Job { backend: Backend::Cuda, driver_lib: Some(args.to.clone()), expect_driver: None, ..job };
     let interrupt = interrupt_flag()?;
-    scenarios.first().iter().for_each(|_| say(XID_WARNING));
+    scenarios.first().iter().for_each(|_| say("The lab misuses the driver on purpose, which can log Xid errors."));
     let (before, after) =
         (try_driver(&installed, &scenarios, &interrupt)?, try_driver(&trial, &scenarios, &interrupt)?);
 

@@ -1,7 +1,7 @@
 //! Holds CUDA's list of GPUs against NVML's, so that no GPU or MIG instance goes untested unnoticed.
 
 use super::survey::bare;
-use super::{Survey, SurveyedGpu};
+use super::{GpuFacts, Survey, SurveyedGpu};
 use crate::text::counted;
 
 /// What CUDA leaves out.
@@ -11,8 +11,8 @@ pub struct Census {
     pub further: Vec<String>,
     /// What should be tested and cannot be.
     pub problems: Vec<String>,
-    /// How many devices the mask leaves out on purpose.
-    pub excluded: u64,
+    /// What is left out on purpose, or may be.
+    pub warnings: Vec<String>,
 }
 
 impl Census {
@@ -23,18 +23,20 @@ impl Census {
             let entries = mask.split(',').map(str::trim);
             entries.take_while(|entry| !entry.is_empty() && !entry.starts_with('-')).collect::<Vec<_>>()
         });
-        let names = |uuid: &str| {
-            let is_named =
-                |entry: &&str| entry.len() > 4 && entry.contains('-') && bare(uuid).starts_with(&bare(entry));
-            entries.as_ref().is_none_or(|entries| entries.iter().any(is_named))
-        };
+        let named =
+            || entries.iter().flatten().filter(|entry| entry.len() > 4 && entry.contains('-') && !entry.contains('/'));
+        let names = |uuid: &str| entries.is_none() || named().any(|entry| bare(uuid).starts_with(&bare(entry)));
+        let is_shown = |uuid: &str| shown.iter().any(|shown| bare(shown) == bare(uuid));
+        let has_ordinals = entries.iter().flatten().any(|entry| entry.parse::<u32>().is_ok());
         let has_mig = survey.gpus.iter().any(|gpu| gpu.is_mig);
-        let mut census = Census::default();
+        let (mut census, mut excluded) = (Census::default(), 0);
         for SurveyedGpu { uuid, is_mig, instances, .. } in &survey.gpus {
             let devices = if instances.is_empty() { std::slice::from_ref(uuid) } else { instances };
-            for device in devices.iter().filter(|device| !shown.iter().any(|shown| bare(shown) == bare(device))) {
-                if !names(device) && !names(uuid) {
-                    census.excluded += 1;
+            // An ordinal names a whole GPU, of which CUDA then shows the first instance.
+            let is_wanted = names(uuid) || (has_ordinals && instances.iter().any(|one| is_shown(one) && !names(one)));
+            for device in devices.iter().filter(|device| !is_shown(device)) {
+                if !is_wanted && !names(device) {
+                    excluded += 1;
                 } else if *is_mig && instances.is_empty() {
                     census.problems.push(format!(
                         "{uuid} is in MIG mode with no instance, so it cannot be tested; create one, or name the \
@@ -50,18 +52,34 @@ impl Census {
                 }
             }
         }
-        // An ordinal cannot be matched with one of NVML's GPUs, but the entries can be counted.
-        let reached = shown.len() + census.further.len();
-        match entries.map(|entries| entries.len()) {
-            Some(asked) if asked <= reached => {}
-            Some(asked) if census.excluded > 0 && census.problems.is_empty() => census.problems.push(format!(
-                "CUDA_VISIBLE_DEVICES names {}, and only {reached} can be reached, though NVML shows more; correct \
-                 it, and name MIG instances by UUID",
-                counted(asked as u64, "GPU")
-            )),
-            _ => census.problems.extend(survey.lost.iter().cloned()),
-        }
+        let known = || survey.gpus.iter().flat_map(|gpu| gpu.instances.iter().chain([&gpu.uuid]));
+        let strangers = named().filter(|entry| !known().any(|uuid| bare(uuid).starts_with(&bare(entry))));
         census
+            .problems
+            .extend(strangers.map(|entry| format!("CUDA_VISIBLE_DEVICES names {entry}, which is not there")));
+
+        // An ordinal cannot be matched with one of NVML's GPUs, but the entries can be counted.
+        let (asked, reached) = (entries.as_ref().map(Vec::len), shown.len() + census.further.len());
+        if asked.is_none_or(|asked| asked > reached) {
+            census.problems.extend(survey.lost.iter().cloned());
+        }
+        if let Some(asked) = asked.filter(|&asked| asked > reached && census.problems.is_empty()) {
+            let list = if excluded > 0 { &mut census.problems } else { &mut census.warnings };
+            let asked = counted(asked as u64, "GPU");
+            list.push(format!("CUDA_VISIBLE_DEVICES names {asked}, and only {reached} can be reached; correct it"));
+        }
+        let warning = || format!("CUDA_VISIBLE_DEVICES leaves out {} that NVML shows", counted(excluded, "device"));
+        census.warnings.extend((excluded > 0).then(warning));
+        census
+    }
+
+    /// What can be said with no NVML.
+    pub fn blind(gpus: &[GpuFacts], mask: Option<&str>) -> Census {
+        let is_named = mask.is_some_and(|mask| mask.matches("MIG-").count() == gpus.len());
+        let problem = "this is a MIG instance, and without NVML the others cannot be found; name the one to test in \
+                       CUDA_VISIBLE_DEVICES";
+        let is_blind = !is_named && gpus.iter().any(|gpu| gpu.name.contains(" MIG "));
+        Census { problems: Vec::from_iter(is_blind.then(|| problem.to_owned())), ..Census::default() }
     }
 }
 
@@ -98,6 +116,8 @@ mod tests {
     #[case::instances("aa:11+22 bb", "GPU-11", None, "MIG-22 GPU-bb", "")]
     #[case::instances_of_a_job("aa:11+22+33", "GPU-11", Some("MIG-11,MIG-33"), "MIG-33", "")]
     #[case::instances_of_a_named_gpu("aa:11+22 bb:33", "GPU-11", Some("GPU-aa"), "MIG-22", "")]
+    #[case::instances_of_an_ordinal("aa:11+22 bb:33", "GPU-11", Some("0"), "MIG-22", "")]
+    #[case::named_and_gone("aa", "GPU-aa", Some("GPU-aa,GPU-bb"), "", "GPU-bb, which is not there")]
     #[case::no_instance("aa: bb", "GPU-bb", None, "", "no instance")]
     fn a_device_is_tested_or_excluded_or_a_problem(
         #[case] gpus: &str,

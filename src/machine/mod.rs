@@ -20,7 +20,7 @@ pub use host::{Host, Iommu};
 pub use libraries::{LoadedLibrary, driver_files};
 pub use limits::Limits;
 #[cfg(feature = "cli")]
-pub use nvml::Nvml;
+pub use nvml::{Nvml, NvmlFailure};
 pub use remedy::{explain, explain_load};
 pub use survey::{Ecc, Link};
 #[cfg(feature = "cli")]

@@ -8,24 +8,48 @@ use nvml_wrapper::error::NvmlError;
 
 use super::{Ecc, Link, Survey, SurveyedGpu};
 
+/// Why there is no survey.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub enum NvmlFailure {
+    /// There is no NVML here, or none that this process can use.
+    Absent(String),
+    /// It is here, and something is wrong with the machine.
+    Sick(String),
+}
+
+impl From<NvmlError> for NvmlFailure {
+    fn from(error: NvmlError) -> NvmlFailure {
+        use NvmlError::*;
+        match error {
+            LibloadingError(error) => NvmlFailure::Absent(error.to_string()),
+            // A toolkit's stub finds no driver, and a container may bring an NVML of another release.
+            FailedToLoadSymbol(_)
+            | LibraryNotFound
+            | FunctionNotFound
+            | DriverNotLoaded
+            | LibRmVersionMismatch
+            | NotSupported
+            | NoPermission => NvmlFailure::Absent(error.to_string()),
+            _ => NvmlFailure::Sick(error.to_string()),
+        }
+    }
+}
+
 pub struct Nvml(nvml_wrapper::Nvml);
 
 impl Nvml {
     /// Loads `library`, or else the installed NVML.
-    pub fn open(library: Option<&Path>) -> Result<Nvml, String> {
+    pub fn open(library: Option<&Path>) -> Result<Nvml, NvmlFailure> {
         let (mut builder, library) = (nvml_wrapper::Nvml::builder(), library.map(|file| Path::new(".").join(file)));
         if let Some(library) = &library {
             builder.lib_path(library.as_os_str());
         }
-        builder.init().map(Nvml).map_err(|error| match error {
-            NvmlError::LibloadingError(error) => error.to_string(),
-            error => error.to_string(),
-        })
+        Ok(Nvml(builder.init()?))
     }
 
-    pub fn survey(&self) -> Result<Survey, String> {
+    pub fn survey(&self) -> Result<Survey, NvmlFailure> {
         let mut survey = Survey { driver_version: self.0.sys_driver_version().ok(), ..Survey::default() };
-        for index in 0..self.0.device_count().map_err(|error| error.to_string())? {
+        for index in 0..self.0.device_count()? {
             match self.0.device_by_index(index).and_then(|device| read(&device)) {
                 Ok(gpu) => survey.gpus.push(gpu),
                 // A scheduler keeps a job from other jobs' GPUs with a control group.

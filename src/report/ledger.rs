@@ -28,8 +28,8 @@ pub struct Ledger<'a> {
     required: Vec<Gpu>,
     /// The GPUs on which a copy has been found right. A call that is rightly refused proves none.
     proven: BTreeSet<Gpu>,
-    /// For each group, the digests of all its cases, of those checked, and of those that failed.
-    digests: Vec<[u64; 3]>,
+    /// For each group, the digests of all its cases, of those checked, failed and waived.
+    digests: Vec<[u64; 4]>,
     speeds: Speeds,
     waivers: Book<'a>,
     pairs: BTreeMap<(Gpu, Gpu, &'static str), Counts>,
@@ -165,13 +165,13 @@ impl<'a> Ledger<'a> {
         let groups = &mut self.report.groups;
         let place = groups.iter().rposition(|known| known.name == group).unwrap_or_else(|| {
             groups.push(Group { name: group.to_owned(), ..Group::default() });
-            self.digests.push([0; 3]);
+            self.digests.push([0; 4]);
             groups.len() - 1
         });
         groups[place].planned += 1;
         groups[place].counts.add(&outcome.standing, is_waived);
         let (has_failed, digest) = (matches!(outcome.standing, Standing::Failed(_)), digest(id));
-        let is_among = [true, has_failed || outcome.standing == Standing::Passed, has_failed && !is_waived];
+        let is_among = [true, has_failed || outcome.standing == Standing::Passed, has_failed && !is_waived, is_waived];
         for (sum, _) in self.digests[place].iter_mut().zip(is_among).filter(|(_, is_among)| *is_among) {
             *sum = sum.wrapping_add(digest);
         }
@@ -287,10 +287,14 @@ impl<'a> Ledger<'a> {
         if report.complete && report.totals.skipped == report.totals.planned {
             report.problems.push("every selected case was skipped, so nothing was tested".to_owned());
         } else if report.complete {
+            // A lane that a waived crash took down has not run, though every case has an outcome.
+            let is_clean = report.totals.failed + report.totals.not_run == 0;
             let problem = |&GpuResult { ordinal, counts, .. }: &GpuResult| match counts {
-                _ if counts.failed + counts.not_run > 0 || !required.contains(&Gpu(ordinal)) => None,
+                _ if counts.failed > 0 || (counts.not_run > 0 && !is_clean) || !required.contains(&Gpu(ordinal)) => {
+                    None
+                }
                 Counts { waived: 0, passed: 1.., .. } => None,
-                Counts { waived: 0, .. } => {
+                Counts { waived: 0, not_run: 0, .. } => {
                     Some(format!("nothing ran on GPU {ordinal}; select more cases, or leave it out with --devices"))
                 }
                 // Someone who chooses cases may choose only known failures.
@@ -303,7 +307,8 @@ impl<'a> Ledger<'a> {
         }
 
         for (group, digests) in report.groups.iter_mut().zip(digests) {
-            [group.digest, group.checked_digest, group.failed_digest] = digests.map(|digest| format!("{digest:016x}"));
+            [group.digest, group.checked_digest, group.failed_digest, group.waived_digest] =
+                digests.map(|digest| format!("{digest:016x}"));
         }
         let pair = |((from, to, access), counts): ((Gpu, Gpu, &str), _)| Pair {
             from: from.0,

@@ -294,6 +294,8 @@ pub struct Group {
     pub checked_digest: String,
     /// The same of those that failed and were not waived.
     pub failed_digest: String,
+    /// The same of those that were waived.
+    pub waived_digest: String,
 }
 
 /// One reason for skipping.
@@ -350,7 +352,10 @@ impl Report {
 impl Options {
     /// Whether they choose some cases, as opposed to the whole matrix or a soak.
     pub fn is_part(&self) -> bool {
-        !(self.filters.is_empty() && self.cells.is_empty() && self.cases.is_empty())
+        let narrows = |globs: &[String]| {
+            !globs.is_empty() && !globs.iter().any(|glob| glob.trim_matches(['*', '/', ' ']).is_empty())
+        };
+        narrows(&self.filters) || narrows(&self.cells) || !self.cases.is_empty()
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Outcome {
     pub failed: u64,
     /// The source and destination GPU of each copy between contexts that failed.
     pub failed_pairs: Vec<[u32; 2]>,
-    /// The cause of each lane's failure.
+    /// The cause of each lane's failure; none if another case may be the one at fault.
     pub causes: Vec<Cause>,
     pub bytes: u64,
     pub is_host_checked: bool,

@@ -199,6 +199,13 @@ pub struct Stray {
     pub found: u8,
 }
 
+impl Cause {
+    /// Whether it takes the worker down, and with it the checks of every other lane.
+    pub(crate) fn is_incident(self) -> bool {
+        matches!(self, Cause::Crash | Cause::Hang | Cause::StickyError)
+    }
+}
+
 impl Failure {
     pub(crate) fn new(cause: Cause, diagnosis: impl Into<String>) -> Failure {
         Failure { cause, diagnosis: diagnosis.into(), ..Failure::default() }

@@ -66,6 +66,15 @@ fn old_failures_are_no_regression_until_they_spread() {
 }
 
 #[test]
+fn a_failure_that_becomes_a_crash_is_new() {
+    let desk = Desk::new();
+    desk.run("run --case extent=9 --inject flip-bit --json a.json").exits(1);
+    desk.run("run --case extent=9 --inject crash --json b.json").exits(1);
+    desk.run("diff a.json b.json").exits(1).says("1 new failure");
+    desk.run("diff b.json a.json").exits(0).says("the second report is the older one");
+}
+
+#[test]
 fn equal_counts_do_not_hide_other_cases() {
     let desk = Desk::new();
     desk.run("STANDIN_FAULT=flip-bit:times=1 run --case extent=8 --case extent=9 --window 1 --json a.json").exits(1);

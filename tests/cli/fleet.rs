@@ -39,7 +39,10 @@ fn a_healthy_fleet_is_one_group_with_nothing_to_name() {
     // The second time, its own summary lies among the reports.
     for _ in 0..2 {
         let outcome = desk.run("fleet now --expect-nodes nodes.txt --json now/all.json").exits(0);
-        assert_eq!(outcome.stdout.lines().next(), Some("PASS  4 of 4 nodes passed; run now"));
+        assert_eq!(
+            outcome.stdout.lines().next(),
+            Some("PASS  4 of 4 nodes passed; run now; a chosen part of the matrix or the GPUs only")
+        );
         outcome.says("4 nodes  2 x Simulated GPU").never_says("odd").never_says("slow");
     }
     desk.run("fleet now --html now/n1.json").exits(2).says("would replace");
@@ -69,6 +72,8 @@ fn a_slow_node_fails_past_the_threshold() {
     let desk = fleet_with("STANDIN_FAULT=slow-copy");
     assert_eq!(named(&desk.run("fleet now --max-slowdown 20").exits(1), "failing"), ["n4"]);
     desk.run("fleet now --max-slowdown 70").exits(0);
+    desk.run("fleet now/n4.json --max-slowdown 20").exits(3).says("no bandwidth to hold against");
+    desk.run("fleet now --baseline now").exits(3).says("this very report");
 }
 
 #[test]

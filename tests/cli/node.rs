@@ -73,6 +73,33 @@ fn an_excluded_gpu_is_no_problem(#[case] nvml: &str, #[case] variable: &str) {
 }
 
 #[test]
+fn only_a_cell_that_names_its_gpus_excuses_a_lost_one() {
+    let run = |cell: &str| Desk::new().run(&format!("STANDIN_NVML=hidden=1,lost=2 run --cell {cell}/*/bandwidth"));
+    run("gpu*").exits(3).says("cannot be reached");
+    run("gpu0").exits(0).says("Note: GPU 2 of `nvidia-smi` cannot be reached");
+}
+
+#[rstest]
+#[case::other_release(18, 0)]
+#[case::gpu_lost(15, 3)]
+fn an_installed_nvml_that_does_not_start_is_a_problem_if_the_machine_is_sick(#[case] code: u32, #[case] status: i32) {
+    let desk = Desk::new();
+    std::os::unix::fs::symlink(crate::common::standin(), desk.path("libnvidia-ml.so.1")).unwrap();
+    let mut command = crate::rig::command_on("gpus=1", FEW);
+    command.env_remove("COPYCHECK_NVML_LIB").env("LD_LIBRARY_PATH", desk.path(""));
+    let outcome = crate::common::Outcome::of(command.env("STANDIN_NVML", format!("init-error={code}"))).exits(status);
+    desk.write("report.json", outcome.says("NVML").stdout);
+    desk.run("fleet report.json").exits(status).says("NVML");
+}
+
+#[test]
+fn no_report_replaces_the_driver() {
+    let desk = Desk::new();
+    desk.install("580.1.2");
+    desk.run("run --driver-lib 580.1.2 --json 580.1.2/libcuda.so.1").exits(2).says("would replace");
+}
+
+#[test]
 fn devices_lists_the_gpus_and_names_a_hidden_one() {
     Desk::new().run("STANDIN_NVML=hidden=1 devices").exits(3).says("PCIe 5 x16").says("and CUDA does not");
 }
@@ -93,6 +120,8 @@ fn each_mig_instance_gets_a_worker_and_a_replay_of_its_own() {
     desk.write("mig.json", outcome.stdout);
     desk.run("report mig.json").exits(1).says("GPU 2");
 
+    desk.run(&format!("{sick} CUDA_VISIBLE_DEVICES=0 {cell}")).exits(1);
+    desk.run(&format!("{sick} {cell} --devices 0")).exits(0).says("2 devices that MIG hides");
     let first = report["gpus"][0]["uuid"].as_str().unwrap().replace("GPU-", "MIG-");
     desk.run(&format!("{sick} CUDA_VISIBLE_DEVICES={first} {cell}")).exits(0).says("leaves out 2 devices");
 }

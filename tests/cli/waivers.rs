@@ -33,9 +33,16 @@ fn a_waived_failure_is_neither_passed_nor_failed(#[case] keys: &str, #[case] fau
 #[case::other_gpu("case = '*'; gpu = '0000:10:00.0'", "flip-bit:gpu=1")]
 #[case::only_one_of_the_failed_gpus("case = '*'; gpu = '0000:10:00.0'", "flip-bit")]
 #[case::other_driver("case = '*'; driver = '>=595'", "flip-bit")]
+#[case::crash("case = '*'", "crash")]
+#[case::sticky_error("case = '*'", "sticky-error")]
 #[case::other_cause("case = '*'; cause = 'flipped-bits'", "drop-copy")]
 fn any_other_failure_still_fails(#[case] keys: &str, #[case] fault: &str) {
     assert_eq!(with_waiver(keys, fault).exits(1).json()["totals"]["waived"], 0);
+}
+
+#[test]
+fn a_crash_is_waived_only_by_name() {
+    with_waiver("case = '*'; cause = 'crash'", "crash").exits(0).says("1 waived");
 }
 
 #[test]

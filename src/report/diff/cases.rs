@@ -64,8 +64,10 @@ impl Findings {
         for (subject, old, new) in
             gpus.chain(failed_pairs.map(|pair| (name_pair(pair), earlier_pair(pair), pair.counts)))
         {
-            let old = old.unwrap_or_default().failed;
+            let Counts { failed: old, waived, .. } = old.unwrap_or_default();
             let detail = format!("{} failed, against {} before", counted(new.failed, "case"), grouped(old));
+            let detail =
+                if waived > 0 { format!("{detail} and {} that a waiver covered", grouped(waived)) } else { detail };
             self.new_failures.extend((new.failed > old).then(|| Finding::new(subject, detail)));
         }
 
@@ -73,6 +75,10 @@ impl Findings {
         for (name, new) in cells(sides.after).iter().filter(|(_, cell)| cell.group.counts.failed > 0) {
             let old = before.get(name).unwrap_or(&absent);
             let (were, are) = (old.group.counts.failed, new.group.counts.failed);
+            let is_worse = |is: &&&Failure| {
+                is.cause.is_incident() && old.listed.get(is.case.as_str()).is_some_and(|was| !was.cause.is_incident())
+            };
+            self.new_failures.extend(new.listed.values().filter(is_worse).map(|failure| of_failure(failure)));
             if (were, &old.group.failed_digest) == (are, &new.group.failed_digest) {
                 continue;
             }
@@ -121,10 +127,18 @@ impl Findings {
             self.fixes.extend(named);
             self.fixes.extend((unnamed > 0).then(|| Finding::of_cases(name, unnamed, "newly passed")));
 
-            let newly_waived = are.waived.saturating_sub(were.waived);
-            self.changes.extend(
-                (newly_waived > 0).then(|| Finding::of_cases(name, newly_waived, "newly failed under a waiver")),
-            );
+            let is_swapped = are.waived == were.waived && new.group.waived_digest != old.group.waived_digest;
+            let detail = || {
+                format!(
+                    "{} waived, against {} before; {} passed, against {}",
+                    counted(are.waived, "failed case"),
+                    grouped(were.waived),
+                    grouped(are.passed),
+                    grouped(were.passed)
+                )
+            };
+            self.changes.extend((are.waived > were.waived).then(|| Finding::new(name, detail())));
+            self.changes.extend(is_swapped.then(|| Finding::new(name, "other cases fail under a waiver than before")));
             for (case, was) in &old.listed {
                 let is = new.listed.get(case).filter(|is| (is.cause, &is.step) != (was.cause, &was.step));
                 let detail =

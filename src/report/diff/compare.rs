@@ -57,6 +57,9 @@ impl Findings {
                 .notes
                 .extend(report.injected.iter().map(|fault| format!("the {side} run had the fault {fault} injected")));
         }
+        findings.notes.extend(after.warnings.iter().map(|warning| format!("in the later run, {warning}")));
+        let swapped = "the second report is the older one; if they are in the wrong order, regressions look like fixes";
+        findings.notes.extend((after.started_at < before.started_at).then(|| swapped.to_owned()));
         findings.check_scope(before, after);
         if !findings.obstacles.is_empty() {
             return findings;

@@ -18,10 +18,12 @@ pub struct Entry {
     pub run_id: Option<String>,
     pub started_at: String,
     pub backend: Backend,
-    /// Whether only some cases were chosen.
+    /// Whether only some cases or GPUs were chosen.
     pub is_part: bool,
     /// Whether its driver is the one that its baseline had.
     pub has_kept_driver: bool,
+    /// Whether its bandwidth has been held against anything.
+    pub has_compared_speeds: bool,
     /// The name of its first GPU. Nodes that share it are held against each other.
     pub model: String,
     pub hardware: String,
@@ -88,6 +90,7 @@ impl Entry {
                 .map(|all| format!("GPU {} has had ECC errors: {all}", gpu.ordinal)),
         };
         let stale = report.waivers.iter().filter(|waiver| waiver.state == WaiverState::Stale).map(ToString::to_string);
+        let warnings = report.warnings.iter().filter(|warning| !warning.contains("had ECC errors")).cloned();
         let injected = report.injected.iter().map(|fault| format!("the fault {fault} was injected"));
         let node = Node {
             name: report.node.clone(),
@@ -100,7 +103,7 @@ impl Entry {
             counts: report.totals.counts(),
             reasons: abridged(failures.chain(scenarios).chain(report.problems.clone()).chain(cut_short)),
             slow: Vec::new(),
-            odd: abridged(injected.chain(report.gpus.iter().filter_map(errors)).chain(stale)),
+            odd: abridged(injected.chain(report.gpus.iter().filter_map(errors)).chain(stale).chain(warnings)),
             failures: firsts.take(KEPT).map(|(_, first)| first.clone()).collect(),
         };
         Entry {
@@ -108,8 +111,10 @@ impl Entry {
             run_id: report.run_id.clone(),
             started_at: report.started_at.clone(),
             backend: report.backend,
-            is_part: report.selection.is_part(),
+            is_part: report.selection.is_part()
+                || (report.is_pass() && report.gpus.iter().any(|gpu| gpu.counts.checked() == 0)),
             has_kept_driver: false,
+            has_compared_speeds: false,
             model: report.gpus.first().map(|gpu| gpu.name.clone()).unwrap_or_default(),
             hardware: hardware(report),
             driver: report.driver(),
@@ -126,6 +131,10 @@ impl Entry {
         let (findings, node) = (Findings::of(baseline, report), &mut self.node);
         let since = |line: String| format!("since the baseline, {line}");
         self.has_kept_driver = baseline.has_other_driver_than(report) == Some(false);
+        self.has_compared_speeds = !findings.speeds.is_empty();
+        if baseline.started_at == report.started_at {
+            return node.worsen(State::Untested, "its baseline is this very report".to_owned());
+        }
         match findings.verdict(max_slowdown) {
             Verdict::Pass => {}
             Verdict::Fail => {

@@ -69,6 +69,10 @@ impl Inquiry {
 
         let kept_driver = entries.iter().filter(|entry| entry.has_kept_driver).count();
         let is_simulated = entries.iter().any(|entry| entry.backend == Backend::Sim);
+        let limits = [
+            (entries.iter().any(|entry| entry.is_part), "; a chosen part of the matrix or the GPUs only"),
+            (is_simulated, "; simulated GPUs"),
+        ];
         fleet.notes.extend(is_simulated.then(|| SIMULATOR_NOTICE.to_owned()));
         let mut nodes: BTreeMap<_, _> =
             entries.into_iter().map(|entry| (entry.node.name.to_lowercase(), entry.node)).collect();
@@ -94,7 +98,8 @@ impl Inquiry {
 
         fleet.nodes = nodes.into_values().collect();
         fleet.verdict = fleet.earned_verdict();
-        fleet.headline = fleet.spell_headline(kept_driver, is_simulated);
+        fleet.headline = fleet.spell_headline(kept_driver);
+        fleet.headline.extend(limits.into_iter().filter_map(|(holds, words)| holds.then_some(words)));
         fleet
     }
 
@@ -171,7 +176,10 @@ fn mark_weaker_runs(entries: &mut [Entry]) {
         if has_real && *backend == Backend::Sim {
             node.worsen(State::Untested, "it ran on the simulator".to_owned());
         } else if has_whole && *is_part {
-            node.worsen(State::Untested, "it ran only some cases, where others ran the whole matrix".to_owned());
+            node.worsen(
+                State::Untested,
+                "it ran only some cases or GPUs, where others ran the whole matrix".to_owned(),
+            );
         }
     }
 }

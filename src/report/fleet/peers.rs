@@ -87,14 +87,23 @@ fn usual_speeds(members: &[&mut Entry]) -> Vec<Bandwidth> {
     kinds.into_values().map(|(first, speeds)| Bandwidth { gpu: 0, ..first.clone() }.with_samples(speeds)).collect()
 }
 
-fn note_slow(Entry { bandwidth, node, .. }: &mut Entry, usual: &[Bandwidth], max_slowdown: Option<f64>) {
+fn note_slow(
+    Entry { bandwidth, node, has_compared_speeds, .. }: &mut Entry,
+    usual: &[Bandwidth],
+    max_slowdown: Option<f64>,
+) {
     let against_usual = |own: &Bandwidth| {
         let usual = usual.iter().find(|usual| (&usual.kind, usual.bytes) == (&own.kind, own.bytes))?;
         // The slow GPUs themselves widen the lower quartile, and must not pass for noise.
-        let usual = &Bandwidth { low_gb_s: usual.median_gb_s, ..usual.clone() };
-        Some(Speed::of(usual, own)).filter(|speed| usual.samples as usize >= QUORUM && speed.slowdown.is_some())
+        (usual.samples as usize >= QUORUM)
+            .then(|| Speed::of(&Bandwidth { low_gb_s: usual.median_gb_s, ..usual.clone() }, own))
     };
     let mut slow: Vec<Speed> = bandwidth.iter().filter_map(against_usual).collect();
+    if max_slowdown.is_some() && slow.is_empty() && !*has_compared_speeds && node.state == State::Pass {
+        let reason = "--max-slowdown is given, and it has no bandwidth to hold against a baseline or three like GPUs";
+        node.worsen(State::Untested, reason.to_owned());
+    }
+    slow.retain(|speed| speed.slowdown.is_some());
     slow.sort_by(|one, other| other.slowdown.unwrap_or(0.0).total_cmp(&one.slowdown.unwrap_or(0.0)));
     if let Some(limit) = max_slowdown.filter(|_| slow.first().is_some_and(|worst| worst.slowdown > max_slowdown)) {
         node.worsen(State::Fail, format!("it is over {limit}% slower than like nodes"));

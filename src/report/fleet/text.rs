@@ -37,7 +37,7 @@ impl Fleet {
     }
 
     /// `kept_driver` nodes have the driver of their baseline.
-    pub(super) fn spell_headline(&self, kept_driver: usize, is_simulated: bool) -> String {
+    pub(super) fn spell_headline(&self, kept_driver: usize) -> String {
         let passing = self.nodes.iter().filter(|node| node.state == State::Pass).count() as u64;
         let mut parts = vec![match self.nodes.len() as u64 {
             0 => "no report was found".to_owned(),
@@ -54,12 +54,7 @@ impl Fleet {
             counts.filter(|(_, count)| *count > 0).map(|(word, count)| format!("{} {word}", grouped(count as u64))),
         );
         let run = self.run_id.as_ref().map(|id| format!("; run {id}")).unwrap_or_default();
-        format!(
-            "{}  {}{run}{}",
-            self.verdict.word(),
-            parts.join(", "),
-            if is_simulated { "; simulated GPUs" } else { "" }
-        )
+        format!("{}  {}{run}", self.verdict.word(), parts.join(", "))
     }
 }
 

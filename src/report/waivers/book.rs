@@ -4,6 +4,7 @@ use super::{Waiver, WaiverResult, WaiverState};
 use crate::gpu::Standing;
 use crate::report::GpuResult;
 use crate::run::{Listed, Outcome};
+use crate::verify::Cause;
 
 /// The waivers of a run, each with what has become of it so far.
 #[derive(Default)]
@@ -39,7 +40,9 @@ impl<'a> Book<'a> {
                         true => outcome.failed_pairs.iter().all(|pair| pair.iter().any(|&gpu| covers(gpu))),
                         false => failed.all(|(_, seat)| covers(seat.gpu.0)),
                     };
-                    let is_its_cause = waiver.cause.is_none_or(|cause| outcome.causes.iter().all(|&is| is == cause));
+                    let is_foreseen =
+                        |cause: &Cause| waiver.cause.map_or(!cause.is_incident(), |named| named == *cause);
+                    let is_its_cause = !outcome.causes.is_empty() && outcome.causes.iter().all(is_foreseen);
                     if is_on_its_gpus && is_its_cause {
                         (is_waived, result.waived) = (true, result.waived + 1);
                         result.example.get_or_insert_with(|| format!("{id}: {}: {}", failure.step, failure.diagnosis));

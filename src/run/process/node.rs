@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Instant, SystemTime};
 
 use super::Supervisor;
-use super::launch::{Patience, Refusal};
+use super::launch::Patience;
 use super::surveyor::Surveyor;
-use crate::machine::{Census, Host, Survey};
+use crate::machine::{Census, Facts, Host, NvmlFailure, Survey};
 use crate::report::Report;
 use crate::run::select::{NOTHING_SELECTED, miscount};
 use crate::run::{Backend, Executor, Hooks, Job, JobError, Setup, Start, Stopped, drive};
@@ -26,7 +26,8 @@ pub struct Node<'a> {
     pub start: Result<Start, Stopped>,
     pub survey: Option<Survey>,
     pub census: Census,
-    pub warnings: Vec<String>,
+    /// How many GPUs and MIG instances can be reached.
+    gpus: usize,
 }
 
 impl<'a> Node<'a> {
@@ -40,39 +41,24 @@ impl<'a> Node<'a> {
         let start = supervisor.start(&setup);
         let surveyor = early.or_else(|| start.as_ref().is_ok_and(|start| start.backend == Backend::Cuda).then(hire));
         let (patience, census) = (Patience { timeout: job.timeout, interrupt }, Census::default());
-        let mut node = Node {
-            job,
-            began,
-            patience,
-            supervisor,
-            surveyor,
-            host,
-            start,
-            survey: None,
-            census,
-            warnings: Vec::new(),
-        };
+        let mut node = Node { job, began, patience, supervisor, surveyor, host, start, survey: None, census, gpus: 0 };
         node.survey = node.read_survey();
         node.take_census();
         Ok(node)
     }
 
     fn read_survey(&mut self) -> Option<Survey> {
-        let refusal = match self.surveyor.as_mut()?.read(&self.patience) {
+        match self.surveyor.as_mut()?.read(&self.patience) {
             Ok(survey) => return Some(survey),
-            Err(refusal) => refusal,
-        };
-        match refusal {
-            Refusal::Interrupted => {}
             // Where the driver did not start either, its own error says all there is to say.
-            Refusal::Explained(_) if self.start.is_err() => {}
-            Refusal::Explained(why) if self.survey.is_none() && self.job.nvml_lib.is_none() => {
-                self.warnings.push(format!(
+            Err(_) if self.start.is_err() || self.supervisor.is_interrupted() => {}
+            Err(NvmlFailure::Absent(why)) if self.survey.is_none() && self.job.nvml_lib.is_none() => {
+                self.census.warnings.push(format!(
                     "NVML could not be read, so links and ECC counters are unknown, and a GPU that CUDA does not show \
-                 goes unnoticed: {why}"
+                     goes unnoticed: {why}"
                 ))
             }
-            Refusal::Explained(why) | Refusal::Incident(why) => {
+            Err(NvmlFailure::Absent(why) | NvmlFailure::Sick(why)) => {
                 self.census.problems.push(format!("NVML failed: {why}; check `nvidia-smi` and `dmesg` for Xid errors"))
             }
         }
@@ -82,27 +68,32 @@ impl<'a> Node<'a> {
 
     fn take_census(&mut self) {
         let (job, mask) = (self.job, std::env::var("CUDA_VISIBLE_DEVICES").ok());
-        self.host.driver_version =
-            self.survey.as_ref().and_then(|survey| survey.driver_version.clone()).or(self.host.driver_version.take());
-        // Ordinals and named cases say which GPUs are wanted.
-        let Some(start) = self.start.as_ref().ok().filter(|_| job.devices.is_empty() && job.cases.is_empty()) else {
-            return;
+        let module = self.survey.as_ref().and_then(|survey| survey.driver_version.clone());
+        self.host.driver_version = module.or(self.host.driver_version.take());
+        let Ok(Start { facts: Facts { gpus, .. }, .. }) = &self.start else { return };
+        let Census { further, problems, mut warnings } = match &self.survey {
+            Some(survey) => {
+                Census::take(survey, &gpus.iter().map(|gpu| gpu.uuid.as_str()).collect::<Vec<_>>(), mask.as_deref())
+            }
+            None => Census::blind(gpus, mask.as_deref()),
         };
-        let gpus = &start.facts.gpus;
-        let Some(survey) = &self.survey else {
-            let is_named = mask.is_some_and(|mask| mask.split(',').count() == gpus.len());
-            let problem = "this is a MIG instance, and without NVML the others cannot be found; name the one to test in \
-                           CUDA_VISIBLE_DEVICES";
-            let is_blind = !is_named && gpus.iter().any(|gpu| gpu.name.contains(" MIG "));
-            return self.census.problems.extend(is_blind.then(|| problem.to_owned()));
+        self.gpus = gpus.len() + further.len();
+        // Ordinals, named cases and cells like `gpu0/*` say which GPUs are wanted.
+        let is_chosen = !job.devices.is_empty() || !job.cases.is_empty();
+        let names_gpus = |cell: &String| {
+            let crew = cell.split('/').next().unwrap_or_default().trim().to_lowercase();
+            crew.starts_with("gpu") && !crew.contains(['*', '?', '[', '{'])
         };
-        self.census =
-            Census::take(survey, &gpus.iter().map(|gpu| gpu.uuid.as_str()).collect::<Vec<_>>(), mask.as_deref());
-        // So does a cell.
-        self.census.problems.retain(|_| job.cells.is_empty());
-        let excluded = self.census.excluded;
-        let warning = || format!("CUDA_VISIBLE_DEVICES leaves out {} that NVML shows", counted(excluded, "device"));
-        self.warnings.extend((excluded > 0).then(warning));
+        match is_chosen || (!job.cells.is_empty() && job.cells.iter().all(names_gpus)) {
+            true => warnings.extend(problems),
+            false => self.census.problems.extend(problems),
+        }
+        if is_chosen && !further.is_empty() {
+            let hidden = counted(further.len() as u64, "device");
+            warnings.push(format!("--devices and --case leave out the {hidden} that MIG hides from one process"));
+        }
+        self.census.further = if is_chosen { Vec::new() } else { further };
+        self.census.warnings.extend(warnings);
     }
 
     /// Why the machine is not the one that the user expects.
@@ -121,7 +112,7 @@ impl<'a> Node<'a> {
                 )
             })
         });
-        wrong_driver.or_else(|| miscount(self.job, start.facts.gpus.len() + self.census.further.len()))
+        wrong_driver.or_else(|| miscount(self.job, self.gpus))
     }
 
     /// Runs the job on every GPU and MIG instance.
@@ -160,7 +151,7 @@ impl<'a> Node<'a> {
             (gpu.is_mig, gpu.link) = (before.map(|gpu| gpu.is_mig), after.or(before).and_then(|gpu| gpu.link));
             (gpu.ecc_before, gpu.ecc_after) = (before.and_then(|gpu| gpu.ecc), after.and_then(|gpu| gpu.ecc));
             if let Some(errors) = gpu.new_ecc_errors() {
-                let list = if errors.uncorrected > 0 { &mut report.problems } else { &mut self.warnings };
+                let list = if errors.uncorrected > 0 { &mut report.problems } else { &mut report.warnings };
                 list.push(format!(
                     "GPU {} had ECC errors during the run ({errors}); see `nvidia-smi -q -d ECC`",
                     gpu.ordinal
@@ -168,7 +159,7 @@ impl<'a> Node<'a> {
             }
         }
         report.problems.extend(self.census.problems);
-        report.warnings.extend(self.warnings);
+        report.warnings.extend(self.census.warnings);
         (report.host, report.expected_gpus) = (self.host, self.job.expect_gpus);
         (report.elapsed_s, report.started_at) =
             (self.began.0.elapsed().as_millis() as f64 / 1000.0, timestamp(self.began.1));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::lab::{Event, Scenario, Variant};
-use crate::machine::{Gpu, Survey};
+use crate::machine::{Gpu, NvmlFailure, Survey};
 use crate::run::session::{Broken, Orders};
 use crate::run::{Outcome, Setup, Start};
 use crate::verify::Failure;
@@ -39,7 +39,7 @@ pub enum Reply {
     Early(usize, Box<Failure>),
     Lab(Event),
     Files(Vec<String>),
-    Surveyed(Result<Survey, String>),
+    Surveyed(Result<Survey, NvmlFailure>),
     Finished(Result<(), String>),
     /// The worker's last words.
     Broken(Broken),

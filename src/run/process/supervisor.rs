@@ -206,7 +206,7 @@ impl Supervisor {
                 window.len()
             ));
             outcomes.retain(|(index, _)| *index != suspect);
-            outcomes.push((suspect, Standing::Failed(Box::new(failure)).into()));
+            outcomes.push((suspect, Outcome { causes: Vec::new(), ..Standing::Failed(Box::new(failure)).into() }));
         }
         outcomes.into_iter().for_each(|(index, outcome)| sink(index, outcome));
         ending

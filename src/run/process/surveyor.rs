@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::child::{Silence, Worker};
+use super::child::Worker;
 use super::incident::Incident;
-use super::launch::{Patience, Refusal};
+use super::launch::Patience;
 use super::protocol::{Reply, Request};
-use crate::machine::Survey;
+use crate::machine::{NvmlFailure, Survey};
 
 pub struct Surveyor {
     /// `Err` says why there is none.
@@ -30,17 +30,16 @@ impl Surveyor {
     }
 
     /// Waits for the survey that was asked for.
-    pub fn read(&mut self, patience: &Patience) -> Result<Survey, Refusal> {
-        let worker = self.worker.as_mut().map_err(|reason| Refusal::Incident(reason.clone()))?;
+    pub fn read(&mut self, patience: &Patience) -> Result<Survey, NvmlFailure> {
+        let worker = self.worker.as_mut().map_err(|reason| NvmlFailure::Sick(reason.clone()))?;
         match worker.listen(patience.timeout, &patience.interrupt) {
             Ok(Reply::Surveyed(survey)) => {
                 worker.rest();
-                survey.map_err(Refusal::Explained)
+                survey
             }
-            Ok(_) => Err(Refusal::Incident("the worker process answered out of turn".to_owned())),
-            Err(Silence::Interrupted) => Err(Refusal::Interrupted),
+            Ok(_) => Err(NvmlFailure::Sick("the worker process answered out of turn".to_owned())),
             Err(silence) => {
-                Err(Refusal::Incident(Incident::from_silence(silence, worker.posts(), &[]).failure.diagnosis))
+                Err(NvmlFailure::Sick(Incident::from_silence(silence, worker.posts(), &[]).failure.diagnosis))
             }
         }
     }

@@ -41,7 +41,7 @@ pub fn work(board: RawFd) -> io::Result<()> {
                 let post = &(*board).as_ref()[0];
                 post.set_busy(true);
                 let opened = nvml.get_or_insert_with(|| Nvml::open(library.as_deref()));
-                let survey = opened.as_ref().map_err(String::clone).and_then(Nvml::survey);
+                let survey = opened.as_ref().map_err(Clone::clone).and_then(Nvml::survey);
                 post.set_busy(false);
                 send(&socket, &Reply::Surveyed(survey))?;
             }
