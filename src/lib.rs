@@ -15,6 +15,8 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("copycheck supports 64-bit little-endian Linux only");
 
+#[cfg(feature = "cli")]
+mod bench;
 mod case;
 #[cfg(feature = "cli")]
 mod export;
@@ -40,8 +42,6 @@ mod verify;
 pub mod cli;
 #[doc(hidden)]
 pub mod driver;
-#[doc(hidden)]
-pub use gpu::measure;
 
 pub use case::{Case, CaseError};
 pub use matrix::Level;

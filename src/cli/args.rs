@@ -59,6 +59,9 @@ pub enum Command {
     Fleet(saved::FleetArgs),
     /// Show a saved report again, or render it as HTML or JUnit; the exit status is that of its verdict
     Report(saved::RenderArgs),
+    /// Measure what checking costs, and which way of moving data suits this machine
+    #[command(after_help = EXIT_STATUS)]
+    Bench(Box<super::bench::BenchArgs>),
     /// Print the JSON Schema of a report
     Schema {
         #[arg(default_value = "run", ignore_case = true)]
@@ -79,7 +82,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text.trim()).map_err(|error| format!("{error}; write it like 500ms, 30s or 10m"))
 }
 
-fn size(text: &str) -> Result<u64, String> {
+pub fn size(text: &str) -> Result<u64, String> {
     text.trim().parse::<ByteSize>().map(|size| size.0).map_err(|_| "write a size like 512MiB or 4GB".to_owned())
 }
 
@@ -157,6 +160,12 @@ pub struct SelectArgs {
     /// Run the cases that current drivers are known to get wrong, to see whether this one still does
     #[arg(long, env = "COPYCHECK_KNOWN_DEFECTS", value_parser = BoolishValueParser::new())]
     known_defects: bool,
+    #[command(flatten)]
+    memory: MemoryArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct MemoryArgs {
     /// The most memory that cases use on each GPU; larger cases are skipped [default: 90% of what is free]
     #[arg(long, env = "COPYCHECK_MAX_MEMORY", value_name = "SIZE", value_parser = size)]
     max_memory: Option<u64>,
@@ -250,11 +259,17 @@ impl PlacementArgs {
     }
 }
 
+impl MemoryArgs {
+    pub fn apply(&self, job: Job) -> Job {
+        Job { max_memory: self.max_memory, max_host_memory: self.max_host_memory, ..job }
+    }
+}
+
 impl SelectArgs {
     fn apply(&self, job: Job) -> Result<Job, Error> {
-        let SelectArgs { level, known_defects, max_memory, max_host_memory, .. } = *self;
+        let SelectArgs { level, known_defects, .. } = *self;
         let (filters, cells, job) = (self.filter.clone(), self.cell.clone(), self.placement.apply(job, &self.case)?);
-        Ok(Job { level, filters, cells, known_defects, max_memory, max_host_memory, ..job })
+        Ok(Job { level, filters, cells, known_defects, ..self.memory.apply(job) })
     }
 }
 

@@ -35,6 +35,7 @@ pub fn main() -> ExitCode {
         Command::Export(args) => super::export::export(&args),
         Command::Selftest(args) => super::selftest::selftest(&args),
         Command::Lab(command) => super::lab::lab(&command),
+        Command::Bench(args) => super::bench::bench(&args),
         Command::Diff(args) => saved::diff(&args),
         Command::Upgrade(args) => super::upgrade::upgrade(&args),
         Command::Fleet(args) => saved::fleet(&args),

@@ -1,6 +1,7 @@
 //! Argument parsing and exit codes.
 
 mod args;
+mod bench;
 mod devices;
 mod entry;
 mod exit;

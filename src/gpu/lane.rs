@@ -91,7 +91,7 @@ impl Lane {
         Ok(Lane { driver, facts, stations, bound: 0, arenas, token, lineage: None, budget, thread_bound: PhantomData })
     }
 
-    pub(super) fn calls(&self) -> &dyn Driver {
+    pub fn calls(&self) -> &dyn Driver {
         &self.driver
     }
 

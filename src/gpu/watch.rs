@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use crate::driver::{Call, CallId, Driver, Status};
 use crate::machine::Gpu;
@@ -37,10 +38,43 @@ pub struct Post {
     pub crashed: AtomicU32,
     /// On the first post, how often an injected fault struck.
     pub strikes: AtomicU64,
+    /// On the first post, 1 if lanes are to keep the times below.
+    pub is_profiled: AtomicU32,
+    /// The nanoseconds that the thread has been busy, and those of them in each call.
+    busy_time: AtomicU64,
+    call_times: CallTimes,
+}
+
+#[derive(Debug)]
+#[repr(transparent)]
+struct CallTimes([AtomicU64; CallId::ALL.len()]);
+
+impl Default for CallTimes {
+    fn default() -> CallTimes {
+        CallTimes([const { AtomicU64::new(0) }; CallId::ALL.len()])
+    }
+}
+
+/// Where the time of all lanes went, in nanoseconds.
+pub struct Profile {
+    pub busy: u64,
+    pub calls: Vec<(CallId, u64)>,
+}
+
+#[cfg(feature = "cli")]
+impl Profile {
+    /// Reads the times of the lanes' posts, and starts them anew. The lanes must be idle.
+    pub fn take(posts: &[Post]) -> Profile {
+        let sum =
+            |time: &dyn Fn(&Post) -> &AtomicU64| posts.iter().skip(1).map(|post| time(post).swap(0, Relaxed)).sum();
+        let calls = CallId::ALL.iter().map(|&call| (call, sum(&|post| &post.call_times.0[call as usize])));
+        Profile { busy: sum(&|post| &post.busy_time), calls: calls.collect() }
+    }
 }
 
 thread_local! {
     static OWN_POST: Cell<Option<usize>> = const { Cell::new(None) };
+    static BUSY_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 impl Post {
@@ -56,6 +90,9 @@ impl Post {
 
     pub fn set_busy(&self, is_busy: bool) {
         self.tick();
+        let now = Instant::now();
+        let since = BUSY_SINCE.replace(is_busy.then_some(now));
+        self.busy_time.fetch_add(since.map_or(0, |since| (now - since).as_nanos() as u64), Relaxed);
         self.busy.store(u32::from(is_busy), Relaxed);
     }
 
@@ -101,6 +138,7 @@ pub struct Watched {
     inner: Arc<dyn Driver>,
     board: Board,
     post: usize,
+    is_profiled: bool,
     acquired: AtomicU64,
     released: AtomicU64,
 }
@@ -109,7 +147,8 @@ impl Watched {
     /// Gives the calling thread a post on the board.
     pub fn new(inner: Arc<dyn Driver>, board: Board, post: usize) -> Watched {
         OWN_POST.set(Some(post));
-        Watched { inner, board, post, acquired: AtomicU64::new(0), released: AtomicU64::new(0) }
+        let is_profiled = (*board).as_ref()[0].is_profiled.load(Relaxed) != 0;
+        Watched { inner, board, post, is_profiled, acquired: AtomicU64::new(0), released: AtomicU64::new(0) }
     }
 
     /// The driver itself.
@@ -138,8 +177,12 @@ impl Driver for Watched {
         let (post, id) = (self.post(), call.id());
         post.call.store(id as u32 + 1, Relaxed);
         post.tick();
+        let began = self.is_profiled.then(Instant::now);
         // SAFETY: the caller's promise passes on unchanged.
         let status = unsafe { self.inner.call(call) };
+        if let Some(began) = began {
+            post.call_times.0[id as usize].fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
+        }
         post.call.store(0, Relaxed);
         post.tick();
         let counter = match id {

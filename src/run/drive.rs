@@ -15,7 +15,7 @@ use crate::report::{Ledger, Report, Totals};
 use crate::text::counted;
 
 /// The most cases that go to the executor at once.
-const BATCH: usize = 2048;
+pub const BATCH: usize = 2048;
 /// The same where the run may have to stop soon: in a soak, or at the first failure.
 const SHORT_BATCH: usize = 128;
 

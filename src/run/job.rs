@@ -90,6 +90,7 @@ pub struct Job {
     pub(crate) timeout: Duration,
     pub(crate) shrink: Duration,
     pub(crate) fail_fast: bool,
+    pub(crate) is_profiled: bool,
 }
 
 impl Default for Job {
@@ -123,6 +124,7 @@ impl Default for Job {
             timeout: Duration::from_secs(30),
             shrink: Duration::ZERO,
             fail_fast: false,
+            is_profiled: false,
         }
     }
 }

@@ -14,7 +14,8 @@ mod shrink;
 
 #[cfg(feature = "cli")]
 pub use crew::HOST_SAMPLE_BYTES;
-pub use drive::obstacle;
+#[cfg(feature = "cli")]
+pub use drive::{BATCH, obstacle};
 pub use drive::{Hooks, drive};
 #[cfg(all(test, feature = "cli"))]
 pub use executor::InProcess;

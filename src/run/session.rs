@@ -65,6 +65,7 @@ impl Session {
     /// Opens and starts the driver. An error gives the cause and the next step.
     pub fn open(setup: Setup, board: Board) -> Result<Session, String> {
         let post = &(*board).as_ref()[0];
+        post.is_profiled.store(setup.is_profiled.into(), Relaxed);
         post.set_busy(true);
         let opened = setup.open(&board).and_then(|(address, driver)| {
             let facts = Facts::query(&Watched::new(driver.clone(), board.clone(), 0)).map_err(explain)?;

@@ -26,6 +26,8 @@ pub struct Setup {
     pub inject: Option<Fault>,
     pub seed: u64,
     pub window: u32,
+    /// Whether lanes time their calls.
+    pub is_profiled: bool,
     pub skips_known_defects: bool,
     pub max_memory: Option<u64>,
     pub max_host_memory: u64,
@@ -44,6 +46,7 @@ impl Setup {
             inject: job.inject.clone(),
             seed: job.seed,
             window: job.window,
+            is_profiled: job.is_profiled,
             skips_known_defects: job.cases.is_empty() && !job.known_defects,
             max_memory: job.max_memory,
             max_host_memory: job

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::bench::{Order, Section};
 use crate::lab::{Event, Scenario, Variant};
 use crate::machine::{Gpu, Survey};
 use crate::run::session::{Broken, Orders};
@@ -18,6 +19,7 @@ pub enum Request {
         ids: Vec<String>,
         orders: Orders,
     },
+    Measure(Order),
     Files,
     Finish,
     /// Reads NVML, from that library or the installed one. It needs no driver.
@@ -38,6 +40,7 @@ pub enum Reply {
     /// A failure on one lane, and its place among the cases without an outcome.
     Early(usize, Box<Failure>),
     Lab(Event),
+    Measured(Section),
     Files(Vec<String>),
     Surveyed(Result<Survey, String>),
     Finished(Result<(), String>),

@@ -10,8 +10,9 @@ use super::child::{Silence, Worker};
 use super::incident::Incident;
 use super::launch::{Patience, Refusal};
 use super::protocol::{Reply, Request};
+use crate::bench::{Order, Section, Trouble};
 use crate::case::Peer;
-use crate::gpu::Standing;
+use crate::gpu::{Profile, Standing};
 use crate::run::session::Orders;
 use crate::run::{Executor, Listed, Outcome, Setup, Start, Stopped};
 use crate::verify::{Cause, Failure};
@@ -59,6 +60,28 @@ impl Supervisor {
             dead: None,
             past_strikes: 0,
         }
+    }
+
+    /// Has the worker measure a part of `bench`.
+    pub fn measure(&mut self, order: Order) -> Result<Section, Stopped> {
+        let (part, Patience { timeout, interrupt }) = (order.part, self.patience.clone());
+        let worker = self.worker()?.ok_or(Stopped::Unusable("the driver did not start again".to_owned()))?;
+        worker.ask(Request::Measure(order));
+        let problem = match worker.listen(timeout, &interrupt) {
+            Ok(Reply::Measured(section)) => {
+                worker.rest();
+                return Ok(section);
+            }
+            Ok(_) => "the worker process answered out of turn".to_owned(),
+            Err(Silence::Interrupted) => return Err(Stopped::Interrupted),
+            Err(silence) => Incident::from_silence(silence, worker.posts(), &[]).failure.diagnosis,
+        };
+        Ok(Section::of_trouble(part, Trouble::Failed(problem)))
+    }
+
+    /// Where the time of the worker's lanes has gone since this was last asked.
+    pub fn take_profile(&self) -> Profile {
+        Profile::take(self.worker.as_ref().map_or(&[], Worker::posts))
     }
 
     /// The worker, which is started anew if need be. `None` if that cannot be done.

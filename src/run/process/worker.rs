@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use super::os;
 use super::protocol::{Reply, Request, send};
+use crate::bench::measure;
 use crate::lab::perform::{Venue, perform};
 use crate::machine::{Nvml, driver_files};
 use crate::run::Listed;
@@ -48,6 +49,13 @@ pub fn work(board: RawFd) -> io::Result<()> {
             (Request::Files, _) => {
                 let files = driver_files(None).1.iter().map(|file| file.to_string_lossy().into_owned()).collect();
                 send(&socket, &Reply::Files(files))?;
+            }
+            (Request::Measure(order), Some(session)) => {
+                let post = &(*board).as_ref()[0];
+                post.set_busy(true);
+                let section = measure(session.driver(), board.clone(), session.start().facts, session.setup(), &order);
+                post.set_busy(false);
+                send(&socket, &Reply::Measured(section))?;
             }
             (Request::Finish, Some(session)) => send(&socket, &Reply::Finished(session.dismiss()))?,
             (Request::Perform { scenario, variant, gpus }, Some(session)) => {
