@@ -15,6 +15,7 @@ mod ledger;
 #[cfg(feature = "cli")]
 mod merge;
 mod model;
+mod pairs;
 mod replay;
 #[cfg(feature = "cli")]
 mod stored;

@@ -1,10 +1,10 @@
 //! The report as text for a terminal: failures first, and the verdict last.
 
-use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use bytesize::ByteSize;
 
+use super::pairs::PairTable;
 use super::waivers::WaiverState;
 use super::{Bandwidth, Counts, FailureKind, Report, ScenarioOutcome, Shrunk, Verdict};
 use crate::run::Backend;
@@ -104,31 +104,18 @@ impl Report {
 
     /// A row for each source and a column for each destination.
     fn write_pairs(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let gpus: BTreeSet<u32> = self.pairs.iter().flat_map(|pair| [pair.from, pair.to]).collect();
+        let pairs = PairTable::new(&self.pairs);
+        let gpus = pairs.gpus();
         if gpus.is_empty() {
             return Ok(());
         }
-        let cell = |from: u32, to: u32| {
-            let pairs = || self.pairs.iter().filter(move |pair| (pair.from, pair.to) == (from, to));
-            let states =
-                |has: fn(&Counts) -> bool| join(pairs().filter(|pair| has(&pair.counts)).map(|pair| &pair.access), "+");
-            match (states(|counts| counts.failed > 0), states(|counts| counts.passed == 0)) {
-                _ if pairs().next().is_none() => "-".to_owned(),
-                (failed, _) if !failed.is_empty() => format!("FAIL({failed})"),
-                _ if pairs().any(|pair| pair.counts.not_run > 0) || pairs().all(|pair| pair.counts.passed == 0) => {
-                    "untested".to_owned()
-                }
-                (_, skipped) if !skipped.is_empty() => "ok*".to_owned(),
-                _ => "ok".to_owned(),
-            }
-        };
+        let cell = |from: u32, to: u32| pairs.state([from, to]).to_string();
         let header = ["from \\ to".to_owned()].into_iter().chain(gpus.iter().map(|gpu| format!("GPU {gpu}")));
         let row =
             |&from: &u32| [format!("GPU {from}")].into_iter().chain(gpus.iter().map(|&to| cell(from, to))).collect();
         let table: Vec<Vec<String>> = [header.collect()].into_iter().chain(gpus.iter().map(row)).collect();
         let width = table.iter().flatten().map(String::len).max().unwrap_or(0);
-        let between =
-            if self.pairs.iter().all(|pair| pair.from == pair.to) { ", between contexts of one GPU" } else { "" };
+        let between = if pairs.is_within_gpus() { ", between contexts of one GPU" } else { "" };
         let legend = if table.iter().flatten().any(|cell| cell == "ok*") { " (* peer access was skipped)" } else { "" };
         writeln!(f, "Peer copies{between}{legend}:")?;
         table.iter().try_for_each(|row| {
