@@ -11,6 +11,7 @@ mod export;
 mod faults;
 mod files;
 mod fleet;
+mod html;
 mod lab;
 mod lab_export;
 mod listing;

@@ -1,8 +1,17 @@
-//! Results as one self-contained HTML page.
+//! Results as one self-contained HTML page, with no script and no other resource.
 
-use super::Stored;
+mod charts;
+mod damage;
+mod diff;
+mod failures;
+mod fleet;
+mod machine;
+mod matrix;
+mod nodes;
+mod page;
+mod parts;
+mod peers;
+mod run;
+mod tone;
 
-/// The page's text.
-pub fn render(result: &Stored) -> String {
-    maud::html! { pre { (result) } }.into_string()
-}
+pub use page::render;
