@@ -67,6 +67,10 @@ pub enum Command {
         #[arg(default_value = "run", ignore_case = true)]
         format: saved::Format,
     },
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, as roff
+    Man,
     #[command(name = WORKER_COMMAND, hide = true)]
     Worker { board: i32 },
 }

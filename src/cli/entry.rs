@@ -41,6 +41,8 @@ pub fn main() -> ExitCode {
         Command::Fleet(args) => saved::fleet(&args),
         Command::Report(args) => saved::report(&args),
         Command::Schema { format } => saved::schema(format),
+        Command::Completions { shell } => super::manual::completions(shell),
+        Command::Man => super::manual::man(),
         Command::Worker { board } => {
             process::work(board).map(|()| Exit::Passed).map_err(|error| Error::bad_input(format!("worker: {error}")))
         }

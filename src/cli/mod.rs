@@ -8,6 +8,7 @@ mod exit;
 mod export;
 mod lab;
 mod list;
+mod manual;
 mod output;
 mod progress;
 mod reports;

@@ -15,10 +15,17 @@ const NAMED_TRAITS: usize = 4;
 /// The first passes are all looked at, and then one in this many.
 const SAMPLE: u64 = 64;
 
+const IOMMU: &str =
+    "the IOMMU is on, which is known to make peer copies deliver zeros; boot with iommu=pt, and switch PCIe ACS off";
+const DIRECT_PATH: &str =
+    "if the same pair passes with access=off, the direct path is at fault: check the IOMMU, PCIe ACS and NVLink";
+
 /// The failures of one kind.
 struct Family {
     kind: FailureKind,
     shared: BTreeSet<String>,
+    /// Whether each is of a copy between two GPUs. Otherwise their link is not the cause.
+    is_between_gpus: bool,
 }
 
 #[derive(Default)]
@@ -47,9 +54,9 @@ fn hint(case: &Case, failure: &Failure, host: &Host) -> Option<String> {
     let text = if let Some(defect) = case.known_defect() {
         return Some(format!("this matches a known driver defect: {defect}"));
     } else if is_between_gpus && is_empty && host.iommu == Some(Iommu::Translating) {
-        "the IOMMU is on, which is known to make peer copies deliver zeros; boot with iommu=pt, and switch PCIe ACS off"
+        IOMMU
     } else if is_between_gpus && failure.wrong.is_some() && case.access == Access::On {
-        "if the same pair passes with access=off, the direct path is at fault: check the IOMMU, PCIe ACS and NVLink"
+        DIRECT_PATH
     } else if failure.cause == Cause::OffsetIgnored && case.uses(Kind::Pool) {
         "drivers have ignored the offsets of 3D copies in pool memory before; try a newer one"
     } else if failure.diagnosis.contains("UNCORRECTABLE") {
@@ -88,10 +95,11 @@ impl Kinship {
                 gpu: failure.gpu,
                 ..FailureKind::default()
             };
-            self.families.push(Family { kind, shared: traits.clone() });
+            self.families.push(Family { kind, shared: traits.clone(), is_between_gpus: true });
             self.families.len() - 1
         });
-        let Family { kind, shared } = &mut self.families[place];
+        let Family { kind, shared, is_between_gpus } = &mut self.families[place];
+        *is_between_gpus &= failure.pair.is_some_and(|[from, to]| from != to);
         kind.count += 1;
         shared.retain(|name| traits.contains(name));
         kind.hints.extend(hint(case, failure, host).filter(|hint| !kind.hints.contains(hint)));
@@ -100,7 +108,7 @@ impl Kinship {
 
     /// The kinds, in the order in which they were first seen. `gpus` is how many were tested.
     pub fn kinds(&self, gpus: usize) -> Vec<FailureKind> {
-        let describe = |Family { kind, shared }: &Family| {
+        let describe = |Family { kind, shared, is_between_gpus }: &Family| {
             let passes_with = |name: &String| self.common.get(name).copied().unwrap_or(0);
             let is_telling =
                 |name: &&String| passes_with(name) * 10 < self.sampled * 8 && (gpus > 1 || !name.ends_with("alone"));
@@ -113,7 +121,13 @@ impl Kinship {
             let mut names: Vec<&String> = shared.iter().filter(is_telling).filter(|name| !is_implied(name)).collect();
             names.sort_by_key(|name| passes_with(name));
             names.truncate(if kind.count < ENOUGH { 0 } else { NAMED_TRAITS });
-            FailureKind { shared: names.into_iter().cloned().collect(), ..kind.clone() }
+            let hints =
+                kind.hints.iter().filter(|hint| *is_between_gpus || ![IOMMU, DIRECT_PATH].contains(&hint.as_str()));
+            FailureKind {
+                shared: names.into_iter().cloned().collect(),
+                hints: hints.cloned().collect(),
+                ..kind.clone()
+            }
         };
         self.families.iter().map(describe).collect()
     }
@@ -140,5 +154,15 @@ mod tests {
             hint(&case, &failure, &Host { iommu, ..Host::default() }).is_some_and(|hint| hint.contains("IOMMU")),
             is_named
         );
+    }
+
+    #[test]
+    fn the_link_is_not_blamed_once_a_copy_within_one_gpu_fails_alike() {
+        let (case, mut kinship) = ("path=device-device,extent=2".parse().unwrap(), Kinship::default());
+        let host = Host { iommu: Some(Iommu::Translating), ..Host::default() };
+        for (pair, hints) in [(Some([0, 1]), 1), (None, 0)] {
+            kinship.fail(&case, &Failure { pair, ..Failure::new(Cause::NothingArrived, "") }, 1, &host);
+            assert_eq!(kinship.kinds(2)[0].hints.len(), hints);
+        }
     }
 }

@@ -75,7 +75,9 @@ fn hardware(report: &Report) -> String {
 
 impl Entry {
     pub fn new(path: &Path, report: &Report) -> Entry {
-        let firsts = report.failure_kinds.iter().filter_map(|kind| Some((kind.count, report.first_of(kind)?)));
+        let mut kinds: Vec<_> = report.failure_kinds.iter().collect();
+        kinds.sort_by_key(|kind| std::cmp::Reverse(kind.count));
+        let firsts = kinds.iter().filter_map(|kind| Some((kind.count, report.first_of(kind)?)));
         let failures = firsts.clone().map(|(count, first)| {
             format!("{} like this: GPU {}, {}: {}", counted(count, "case"), first.gpu, first.step, first.diagnosis)
         });

@@ -60,7 +60,7 @@ pub struct Node {
     pub slow: Vec<String>,
     /// How it differs from most nodes with the same GPU, or from its baseline.
     pub odd: Vec<String>,
-    /// The first failure of each of its first few kinds.
+    /// The first failure of each of its commonest few kinds.
     pub failures: Vec<Failure>,
 }
 
