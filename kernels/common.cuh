@@ -29,13 +29,17 @@ struct __align__(16) Chunk {
     u64 lo, hi;
 };
 
-// Invertible, so that the host can tell whose bytes it found.
-INLINE u64 mix(u64 x) {
-    x *= 0x9e3779b97f4a7c15ull;
+// The mix starts with a multiplication, which a loop over counters can replace with additions.
+static const u64 MIX_STEP = 0x9e3779b97f4a7c15ull;
+
+INLINE u64 finish_mix(u64 x) {
     x ^= x >> 32;
     x *= 0xd6e8feb86659fd93ull;
     return x ^ (x >> 32);
 }
+
+// Invertible, so that the host can tell whose bytes it found.
+INLINE u64 mix(u64 x) { return finish_mix(x * MIX_STEP); }
 
 // The masks of one chunk. They depend only on whether its index is odd.
 struct Masks {

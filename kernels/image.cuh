@@ -64,13 +64,19 @@ OUTLINE u64 restore_nans(u64 got, u64 want, u32 channel_bytes) {
     return got;
 }
 
+// Records a mismatch, and gives what was found with its NaNs put right.
+OUTLINE Chunk mismatch(Chunk got, Chunk want, u32 float_bytes, bool stray, u32 unit, u64 offset) {
+    if (float_bytes != 0) {
+        got.lo = restore_nans(got.lo, want.lo, float_bytes);
+        got.hi = restore_nans(got.hi, want.hi, float_bytes);
+    }
+    record(stray, got, want, unit, offset);
+    return got;
+}
+
 INLINE void judge(const ImageArgs &a, Chunk &got, Chunk want, bool stray, u64 offset) {
     if (!differ(got, want)) return;
-    if (a.is_float && !a.is_surface) {
-        got.lo = restore_nans(got.lo, want.lo, a.channel_bytes);
-        got.hi = restore_nans(got.hi, want.hi, a.channel_bytes);
-    }
-    record(stray, got, want, stray ? 1 : a.element, offset);
+    got = mismatch(got, want, a.is_float && !a.is_surface ? a.channel_bytes : 0, stray, stray ? 1 : a.element, offset);
 }
 
 // Calls visit(x, y, z) once for each of width * height * depth items.
@@ -105,58 +111,75 @@ KERNEL cc_witness(const ImageArgs a) {
     close_tally(a.tally, a.token, examined, sum);
 }
 
-template <int CHANNELS> INLINE Chunk sample_chunk(const ImageArgs &a, bool volume, u32 chunk, u32 y, u32 z) {
-    u32 w[4];
-#pragma unroll
-    for (u32 i = 0; i < 4 / CHANNELS; ++i) {
-        const float x = chunk * (4 / CHANNELS) + i + 0.5f;
-        const uint4 v = volume ? tex_3d(a.image, x, y + 0.5f, z + 0.5f) : tex_2d(a.image, x, y + 0.5f);
-        const u32 channels[4] = {v.x, v.y, v.z, v.w};
-#pragma unroll
-        for (u32 c = 0; c < CHANNELS; ++c) w[i * CHANNELS + c] = channels[c];
-    }
-    Chunk c = {w[0] | (u64)w[1] << 32, w[2] | (u64)w[3] << 32};
-    return c;
-}
+// The rows that a thread fetches at a time.
+enum { ROWS = 4 };
 
-// A warp reads 64 bytes by 8 rows at a time, the tile in which arrays are stored.
-template <int CHANNELS, bool VOLUME> INLINE void witness_tiles(const ImageArgs &a, u64 &examined, u64 &sum) {
-    const u32 chunks = a.extent[0] * CHANNELS / 4, height = a.extent[1];
-    const u32 across = (chunks + 31) / 32, down = (height + 8 * UNROLL - 1) / (8 * UNROLL);
-    const u32 lane = threadIdx.x % 32, dx = threadIdx.x / 32 * 4 + (lane & 1) + (lane >> 3 & 2), dy = lane >> 1 & 7;
-    const Masks masks = masks_of(a.paint, dx & 1);
-    for (u32 tile = blockIdx.x; tile < across * down * a.extent[2]; tile += gridDim.x) {
-        const u32 band = tile / across, z = VOLUME ? band / down : 0;
-        const u32 chunk = (tile - band * across) * 32 + dx, top = (band - z * down) * 8 * UNROLL + dy;
-        if (chunk >= chunks) continue;
-        Chunk got[UNROLL];
+// Sixteen bytes of each of a thread's rows, which are 8 apart.
+template <u32 ELEMENT, u32 CHANNEL_BYTES, bool IS_HALF, bool IS_VOLUME>
+INLINE void fetch_rows(u64 image, u32 chunk, u32 top, u32 z, Chunk (&got)[ROWS]) {
 #pragma unroll
-        for (u32 u = 0; u < UNROLL; ++u) got[u] = sample_chunk<CHANNELS>(a, VOLUME, chunk, top + 8 * u, z);
-        const u64 first = ((u64)z * height + top) * chunks + chunk;
+    for (u32 u = 0; u < ROWS; ++u) {
+        Chunk texels[4] = {};
 #pragma unroll
-        for (u32 u = 0; u < UNROLL; ++u) {
-            if (top + 8 * u >= height) break;
-            const u64 index = first + 8 * u * chunks;
-            judge(a, got[u], painted(a.paint.key + 2 * index, masks), false, 16 * index);
-            sum += squares(got[u]);
-            examined += 16;
+        for (u32 i = 0; i < 16 / ELEMENT; ++i) {
+            const float x = chunk * (16 / ELEMENT) + (i + 0.5f), y = top + (8 * u + 0.5f);
+            const uint4 v = IS_VOLUME ? tex_3d(image, x, y, z + 0.5f) : tex_2d(image, x, y);
+            texels[i] = pack(v, CHANNEL_BYTES, ELEMENT, IS_HALF);
         }
+        got[u].lo = ELEMENT == 4 ? texels[0].lo | texels[1].lo << 32 : texels[0].lo;
+        got[u].hi = ELEMENT == 4 ? texels[2].lo | texels[3].lo << 32 : ELEMENT == 8 ? texels[1].lo : texels[0].hi;
     }
 }
 
-// The same result as cc_witness, faster, for a plain 2D or 3D texture with 32-bit channels
-// whose box is all of it and whose rows are a multiple of 16 bytes.
-KERNEL cc_witness_whole(const ImageArgs a) {
+// A fetch costs more for each channel that it returns, so each format has one of its own.
+template <bool IS_VOLUME> INLINE void fetch_any(const ImageArgs &a, u32 chunk, u32 top, u32 z, Chunk (&got)[ROWS]) {
+#define FETCH(element, channel_bytes, is_half) fetch_rows<element, channel_bytes, is_half, IS_VOLUME>(a.image, chunk, top, z, got)
+    if (a.channel_bytes == 4) a.element == 4 ? FETCH(4, 4, false) : a.element == 8 ? FETCH(8, 4, false) : FETCH(16, 4, false);
+    else if (a.channel_bytes == 1) FETCH(4, 1, false);
+    else if (a.is_float) a.element == 4 ? FETCH(4, 2, true) : FETCH(8, 2, true);
+    else a.element == 4 ? FETCH(4, 2, false) : FETCH(8, 2, false);
+#undef FETCH
+}
+
+// The same result as cc_witness, faster, for a plain 2D or 3D texture with elements of 4 bytes or more
+// whose box is all of it, whose rows are a multiple of 16 bytes, and whose paint has no masks.
+// A warp reads 64 bytes by 8 rows at a time, the tile in which arrays are stored.
+extern "C" __global__ __launch_bounds__(THREADS, 3) void cc_witness_whole(const ImageArgs a) {
     open_tally();
     u64 examined = 0, sum = 0;
-    if (a.view == VIEW_3D) {
-        if (a.element == 4) witness_tiles<1, true>(a, examined, sum);
-        else if (a.element == 8) witness_tiles<2, true>(a, examined, sum);
-        else witness_tiles<4, true>(a, examined, sum);
-    } else {
-        if (a.element == 4) witness_tiles<1, false>(a, examined, sum);
-        else if (a.element == 8) witness_tiles<2, false>(a, examined, sum);
-        else witness_tiles<4, false>(a, examined, sum);
+    const u32 chunks = a.extent[0] * a.element / 16, height = a.extent[1];
+    const u32 across = (chunks + 31) / 32, down = (height + 8 * ROWS - 1) / (8 * ROWS);
+    const u32 lane = threadIdx.x % 32, dx = threadIdx.x / 32 * 4 + (lane & 1) + (lane >> 3 & 2), dy = lane >> 1 & 7;
+    const u64 row_step = 16ull * chunks * MIX_STEP;
+    for (u32 tile = blockIdx.x; tile < across * down * a.extent[2]; tile += gridDim.x) {
+        const u32 band = tile / across, z = a.view == VIEW_3D ? band / down : 0;
+        const u32 chunk = (tile - band * across) * 32 + dx, top = (band - z * down) * 8 * ROWS + dy;
+        if (chunk >= chunks) continue;
+        Chunk got[ROWS];
+        if (a.view == VIEW_3D) fetch_any<true>(a, chunk, top, z, got);
+        else fetch_any<false>(a, chunk, top, z, got);
+        const u64 first = ((u64)z * height + top) * chunks + chunk, start = (a.paint.key + 2 * first) * MIX_STEP;
+        const auto wanted = [&](u32 u) {
+            const Chunk c = {finish_mix(start + u * row_step), finish_mix(start + u * row_step + MIX_STEP)};
+            return c;
+        };
+
+        // While all is well, a whole tile takes one branch.
+        bool is_amiss = top + 8 * (ROWS - 1) >= height;
+        u64 tile_sum = 0;
+#pragma unroll
+        for (u32 u = 0; u < ROWS; ++u) is_amiss |= differ(got[u], wanted(u)), tile_sum += squares(got[u]);
+        if (!is_amiss) {
+            sum += tile_sum, examined += 16 * ROWS;
+            continue;
+        }
+#pragma unroll 1
+        for (u32 u = 0; u < ROWS && top + 8 * u < height; ++u) {
+            judge(a, got[0], wanted(u), false, 16 * (first + 8 * u * chunks));
+            sum += squares(got[0]), examined += 16;
+#pragma unroll
+            for (u32 next = 1; next < ROWS; ++next) got[next - 1] = got[next];
+        }
     }
     close_tally(a.tally, a.token, examined, sum);
 }

@@ -101,10 +101,12 @@ INLINE Chunk realign(uint4 a, uint4 b, u32 skew) {
 }
 
 // Three blocks on a multiprocessor leave each thread the registers for its loads.
-extern "C" __global__ __launch_bounds__(THREADS, 3) void cc_check(const LinearArgs a) {
+extern "C" __global__ __launch_bounds__(THREADS, CB) void cc_check(const LinearArgs a) {
     open_tally();
     u64 examined = 0, sum = 0;
-    const Masks masks = masks_of(a.paint, threadIdx.x & 1);
+    // Masks that are the same for every chunk take no registers. Only special floats have others.
+    const Masks even = masks_of(a.paint, false), odd = masks_of(a.paint, true);
+    const bool is_uniform = !differ(even.keep, odd.keep) && !differ(even.set, odd.set);
     const u64 words = (a.width + 7) / 8;
     // Whole chunks are loaded only from between these, so a bare box is never over-read.
     const u8 *lowest = a.base + (a.size ? 0 : a.start), *limit = a.base + (a.size ? a.size : box_end(a));
@@ -116,7 +118,7 @@ extern "C" __global__ __launch_bounds__(THREADS, 3) void cc_check(const LinearAr
         const u64 counter = a.paint.key + row * words + 2 * first;
         const u32 stride = 16 * step, skew = (u64)from % 16, reach = (CHUNKS - 1) * stride + 16;
         const u32 left = (u32)min(a.width - x, (u64)reach);
-        const auto judge = [&](u32 u, Chunk got, u32 n) {
+        const auto judge = [&](u32 u, Chunk got, u32 n, const Masks &masks) {
             Chunk want = painted(counter + u * stride / 8, masks);
             if (n < 16) got = first_bytes(got, n), want = first_bytes(want, n);
             sum += squares(got);
@@ -126,27 +128,31 @@ extern "C" __global__ __launch_bounds__(THREADS, 3) void cc_check(const LinearAr
 
         // Loads are issued together, before any is looked at.
         uint4 loaded[CHUNKS];
-        if (skew == 0 && left == reach) {
+        const bool is_full = is_uniform && left == reach, has_room = from - skew >= lowest && from + left + 32 <= limit;
+        if (is_full && skew == 0) {
 #pragma unroll
             for (u32 u = 0; u < CHUNKS; ++u) loaded[u] = load(from + u * stride);
 #pragma unroll
-            for (u32 u = 0; u < CHUNKS; ++u) judge(u, chunk_of(loaded[u]), 16);
-        } else if (from - skew >= lowest && from + left + 32 <= limit) {
-            // An unaligned chunk takes two loads and more registers, so these go in pairs.
+            for (u32 u = 0; u < CHUNKS; ++u) judge(u, chunk_of(loaded[u]), 16, even);
+        } else if (is_full && has_room) {
+            // An unaligned chunk takes two loads, so half as many are in flight.
 #pragma unroll 1
-            for (u32 u = 0; u * stride < left; u += 2) {
-                const u8 *aligned = from - skew + u * stride;
-                const bool has_second = (u + 1) * stride < left;
-                loaded[0] = load(aligned), loaded[1] = load(aligned + 16);
-                if (has_second) loaded[2] = load(aligned + stride), loaded[3] = load(aligned + stride + 16);
-                judge(u, realign(loaded[0], loaded[1], skew), min(left - u * stride, 16u));
-                if (has_second) judge(u + 1, realign(loaded[2], loaded[3], skew), min(left - (u + 1) * stride, 16u));
+            for (u32 half = 0; half < CHUNKS; half += CHUNKS / 2) {
+                const u8 *aligned = from - skew + half * stride;
+#pragma unroll
+                for (u32 u = 0; u < CHUNKS; ++u) loaded[u] = load(aligned + u / 2 * stride + u % 2 * 16);
+#pragma unroll
+                for (u32 u = 0; u < CHUNKS / 2; ++u) {
+                    judge(half + u, realign(loaded[2 * u], loaded[2 * u + 1], skew), 16, even);
+                }
             }
         } else {
 #pragma unroll 1
             for (u32 u = 0; u * stride < left; ++u) {
+                const u8 *at = from + u * stride;
                 const u32 n = min(left - u * stride, 16u);
-                judge(u, load_bytes(from + u * stride, n), n);
+                const Chunk got = has_room ? realign(load(at - skew), load(at - skew + 16), skew) : load_bytes(at, n);
+                judge(u, got, n, masks_of(a.paint, threadIdx.x & 1));
             }
         }
     });

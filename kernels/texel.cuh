@@ -54,19 +54,23 @@ OUTLINE uint4 sample(u64 t, u32 view, uint3 size, bool is_mipmapped, float level
     return v;
 }
 
-// Undoes the widening of a half by the texture unit, NaN payload included.
-INLINE u32 narrow(u32 bits) {
-    if ((bits & 0x7fffffff) > 0x7f800000) return (bits >> 16 & 0x8000) | 0x7c00 | (bits >> 13 & 0x3ff);
-    u16 half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(__uint_as_float(bits)));
-    return half;
+// Undoes the widening of two halves by the texture unit, NaN payloads included. Scaled by 2^-112, a finite
+// value has the half's exponent and fraction, even where that is denormal; the others have them as they are.
+INLINE u32 narrow(u32 low, u32 high) {
+    const auto rescale = [](u32 bits) {
+        const float value = __uint_as_float(bits);
+        return fabsf(value) <= 65504.0f ? __float_as_uint(__fmul_rn(value, __uint_as_float(15u << 23))) : bits;
+    };
+    low = rescale(low), high = rescale(high);
+    return (__byte_perm(low, high, 0x7632) & 0x80008000) | (__byte_perm(low << 3, high << 3, 0x7632) & 0x7fff7fff);
 }
 
 // The stored bytes of an element, from its sampled channels.
 INLINE Chunk pack(uint4 v, u32 channel_bytes, u32 element, bool is_float) {
     Chunk c = {v.x | (u64)v.y << 32, v.z | (u64)v.w << 32};
-    if (channel_bytes == 2) {
-        if (is_float) v = make_uint4(narrow(v.x), narrow(v.y), narrow(v.z), narrow(v.w));
+    if (channel_bytes == 2 && is_float) {
+        c.lo = narrow(v.x, v.y) | (u64)narrow(v.z, v.w) << 32;
+    } else if (channel_bytes == 2) {
         c.lo = __byte_perm(v.x, v.y, 0x5410) | (u64)__byte_perm(v.z, v.w, 0x5410) << 32;
     } else if (channel_bytes == 1) {
         c.lo = __byte_perm(__byte_perm(v.x, v.y, 0x40), __byte_perm(v.z, v.w, 0x40), 0x5410);

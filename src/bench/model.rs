@@ -164,10 +164,14 @@ impl Row {
 }
 
 impl BenchReport {
+    pub fn has_failed(&self) -> bool {
+        self.sections.iter().flat_map(|section| &section.rows).any(|row| matches!(row.trouble, Some(Trouble::Failed(_))))
+    }
+
     /// Gives the report the verdict that it has earned.
     pub fn closed(self) -> BenchReport {
         let rows = || self.sections.iter().flat_map(|section| &section.rows);
-        let verdict = if rows().any(|row| matches!(row.trouble, Some(Trouble::Failed(_)))) {
+        let verdict = if self.has_failed() {
             Verdict::Fail
         } else if rows().any(|row| matches!(row.trouble, Some(Trouble::NotRun(_))))
             || rows().all(|row| row.figures.is_empty())

@@ -10,8 +10,8 @@ use crate::run::process::Supervisor;
 use crate::run::{BATCH, Executor, Listed, Setup, Stopped, obstacle};
 use crate::text::join;
 
-/// How many batches are timed, after one that opens the contexts.
-const BATCHES: usize = 4;
+/// How many batches' worth of round trips are timed, after one that opens the contexts.
+const BATCHES: usize = 8;
 /// How many of the costliest calls are named.
 const NAMED_CALLS: usize = 6;
 
@@ -34,26 +34,28 @@ pub fn small_cases(supervisor: &mut Supervisor, setup: &Setup, facts: &Facts, gp
         let id = format!("format=f32x1,extent=128x128,api=2d,submit=stream,lanes={lanes},gpus={gpu}");
         let case: Case = id.parse().expect("the ID is valid for any GPU");
         let mut worst = obstacle(&case, setup, facts).unwrap_or(Standing::Passed);
-        let (count, mut start) = (BATCH / lanes, None);
-        for batch in 0..=BATCHES {
-            if worst != Standing::Passed {
-                break;
-            }
-            start = start.or_else(|| (batch == 1).then(|| (Instant::now(), supervisor.take_profile())));
-            let salts = batch * count..(batch + 1) * count;
-            let cases: Vec<Listed> = salts.map(|salt| Case { salt: salt as u64, ..case.clone() }.into()).collect();
-            supervisor.run(&cases, 0, &mut |_, outcome| {
-                if outcome.standing.weight() > worst.weight() {
-                    worst = outcome.standing;
+        let salted = |salt| Listed::from(Case { salt, ..case.clone() });
+        let cases: Vec<Listed> = (0..((BATCHES + 1) * BATCH / lanes) as u64).map(salted).collect();
+        let (warm_up, timed) = cases.split_at(BATCH / lanes);
+        let mut run = |cases: &[Listed], supervisor: &mut Supervisor| {
+            for batch in cases.chunks(BATCH) {
+                if worst == Standing::Passed {
+                    supervisor.run(batch, 0, &mut |_, outcome| {
+                        if outcome.standing.weight() > worst.weight() {
+                            worst = outcome.standing;
+                        }
+                    })?;
                 }
-            })?;
-        }
+            }
+            Ok(supervisor.take_profile())
+        };
+        run(warm_up, supervisor)?;
+        let began = Instant::now();
+        let (spent, seconds) = (run(timed, supervisor)?, began.elapsed().as_secs_f64());
         rows.push(Row::of(name, |row| {
             Trouble::unless_passed(worst, &id)?;
-            let (cases, seconds) =
-                ((BATCHES * BATCH) as u64, start.map_or(0.0, |(began, _)| began.elapsed().as_secs_f64()));
-            let (row, note) =
-                profile(row.with("cases a second", cases as f64 / seconds), &supervisor.take_profile(), cases);
+            let cases = (timed.len() * lanes) as u64;
+            let (row, note) = profile(row.with("cases a second", cases as f64 / seconds), &spent, cases);
             notes.push(note);
             Ok(row)
         }));

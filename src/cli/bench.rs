@@ -107,6 +107,8 @@ pub fn bench(args: &BenchArgs) -> Result<Exit, Error> {
     });
     if let Err(Stopped::Unusable(problem)) = measured {
         report.problems.push(problem);
+    } else if job.inject.as_ref().is_some_and(|fault| !fault.entry().is_slowdown()) && !report.has_failed() {
+        report.problems.push("a fault was injected, and no check noticed it".to_owned());
     }
     (report.interrupted, report.elapsed_s) = (interrupt.load(Relaxed), began.elapsed().as_millis() as f64 / 1000.0);
     let report = report.closed();

@@ -9,7 +9,7 @@ use strum::VariantArray;
 use super::resource::{Owned, Resource};
 use crate::case::{Class, Dims, Format, Layout};
 use crate::driver::abi::{self, Handle, ResourceDescriptor, TextureDescriptor};
-use crate::driver::kernel::{ImageArgs, Kernel, LinearArgs, PTX, THREADS, view};
+use crate::driver::kernel::{ImageArgs, Kernel, LinearArgs, PTX, Paint, THREADS, view};
 use crate::driver::{Call, CallError, Driver};
 use crate::plan::{self, Image};
 use crate::verify::Expectation;
@@ -130,7 +130,8 @@ impl Launch {
             && !image.is_surface
             && image.level.is_none();
         let is_whole = expected.region == layout.extent && expected.rows().width.is_multiple_of(16);
-        let is_fast = kernel == Kernel::Witness && is_tiled && is_whole && format.channel_bytes() == 4;
+        let is_plain = expected.paint == Paint::random(expected.paint.key);
+        let is_fast = kernel == Kernel::Witness && is_tiled && is_whole && is_plain && format.bytes >= 4;
         let args = ImageArgs {
             image: object,
             other,

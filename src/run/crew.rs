@@ -12,7 +12,7 @@ use crate::case::Seat;
 use crate::driver::{CallError, Driver};
 use crate::gpu::{ArenaSizes, Board, Breakdown, Context, Lane, LaneResult, Meeting, Standing, Task, Watched};
 use crate::machine::{Facts, explain};
-use crate::plan::{Draw, lower};
+use crate::plan::{Draw, Plan, lower};
 use crate::text::digest;
 
 /// Besides the first case of each window, the host checks one case in this many.
@@ -35,8 +35,8 @@ pub struct Window {
 pub type Answer = Result<Vec<LaneResult>, Option<Breakdown>>;
 
 enum Request {
-    /// Run the window as the lane of that number.
-    Run(Arc<Window>, u32, Sender<(u32, Answer)>),
+    /// Run the window as the lane of that number, with these plans or else its own.
+    Run(Arc<Window>, u32, Option<Vec<Plan>>, Sender<(u32, Answer)>),
     FreeMemory(Sender<Result<u64, CallError>>),
     LeavePeers(Sender<Result<(), CallError>>),
 }
@@ -81,8 +81,8 @@ impl Hand {
     }
 
     /// Sets the lane to work. Its answer comes to `answers`.
-    pub fn run(&self, window: &Arc<Window>, lane: u32, answers: &Sender<(u32, Answer)>) {
-        if self.requests.send(Request::Run(window.clone(), lane, answers.clone())).is_err() {
+    pub fn run(&self, window: &Arc<Window>, lane: u32, plans: Option<Vec<Plan>>, answers: &Sender<(u32, Answer)>) {
+        if self.requests.send(Request::Run(window.clone(), lane, plans, answers.clone())).is_err() {
             drop(window.meeting.join());
             let _ = answers.send((lane, Err(None)));
         }
@@ -112,10 +112,10 @@ fn serve(mut lane: Lane, facts: &Facts, inbox: &Receiver<Request>) -> Result<(),
     for request in inbox {
         lane.post().set_busy(true);
         match request {
-            Request::Run(window, number, answers) => {
+            Request::Run(window, number, plans, answers) => {
                 lane.post().lane.store(number, Relaxed);
                 // A panic must still be answered, or the directing thread would wait for ever.
-                let answer = catch_unwind(AssertUnwindSafe(|| run(&mut lane, facts, &window, number)));
+                let answer = catch_unwind(AssertUnwindSafe(|| run(&mut lane, facts, &window, number, plans)));
                 let answer = answer.map_or(Err(None), |answer| answer.map_err(Some));
                 let is_broken = answer.is_err();
                 lane.post().set_busy(false);
@@ -134,25 +134,43 @@ fn serve(mut lane: Lane, facts: &Facts, inbox: &Receiver<Request>) -> Result<(),
     lane.close()
 }
 
-fn run(lane: &mut Lane, facts: &Facts, window: &Window, number: u32) -> Result<Vec<LaneResult>, Breakdown> {
-    let Roster { cases, seed, attempt, .. } = &*window.roster;
-    lane.lineage = Some(window.history.clone());
-    let task = |place: usize, retry: usize| {
-        let Listed { id, case } = &cases[place];
+impl Roster {
+    /// One lane's plan for the case at `place`. `sample_room` is as in a [`Window`].
+    fn plan(&self, facts: &Facts, sample_room: u64, lane: u32, place: usize, retry: usize) -> Plan {
+        let Listed { id, case } = &self.cases[place];
         let digest = digest(id);
         let is_sampled = place == 0 || (digest >> 32).is_multiple_of(HOST_SAMPLE);
-        let host_check_limit = if is_sampled { HOST_SAMPLE_BYTES.min(window.sample_room) } else { 0 };
-        let first = Draw::new(case, digest, facts, number, *seed, *attempt, retry);
-        let draw = Draw { host_check_limit, ..first };
-        Task { case: Some(case), plan: lower(case, &draw) }
-    };
+        let host_check_limit = if is_sampled { HOST_SAMPLE_BYTES.min(sample_room) } else { 0 };
+        let draw = Draw::new(case, digest, facts, lane, self.seed, self.attempt, retry);
+        lower(case, &Draw { host_check_limit, ..draw })
+    }
+
+    /// Its plans for the first try of every case.
+    pub fn plans(&self, facts: &Facts, sample_room: u64, lane: u32) -> Vec<Plan> {
+        (0..self.cases.len()).map(|place| self.plan(facts, sample_room, lane, place, 0)).collect()
+    }
+}
+
+fn run(
+    lane: &mut Lane,
+    facts: &Facts,
+    window: &Window,
+    number: u32,
+    plans: Option<Vec<Plan>>,
+) -> Result<Vec<LaneResult>, Breakdown> {
+    let Window { roster, sample_room, .. } = window;
+    lane.lineage = Some(window.history.clone());
     let member = window.meeting.join();
-    let tasks: Vec<Task> = (0..cases.len()).map(|place| task(place, 0)).collect();
+    let plans = plans.unwrap_or_else(|| roster.plans(facts, *sample_room, number));
+    let tasks: Vec<Task> =
+        roster.cases.iter().zip(plans).map(|(listed, plan)| Task { case: Some(&listed.case), plan }).collect();
     let mut results = lane.run(&tasks, &window.contexts, member)?;
     for (place, result) in results.iter_mut().enumerate() {
         for retry in 1..Draw::TRIES {
             if result.was_too_late {
-                *result = lane.run(&[task(place, retry)], &window.contexts, Meeting::new(1).join())?.remove(0);
+                let task =
+                    Task { case: tasks[place].case, plan: roster.plan(facts, *sample_room, number, place, retry) };
+                *result = lane.run(&[task], &window.contexts, Meeting::new(1).join())?.remove(0);
             }
         }
     }

@@ -163,23 +163,31 @@ impl Session {
         let contexts: Vec<_> = self.hands.values().flatten().map(|hand| hand.context).collect();
         let sample_room = self.setup.max_host_memory / 1024;
 
-        let mut next = self.cut(&mut cases, &crew);
-        while let Some((window, hindrance)) = next {
-            if let Some(reason) = hindrance.or_else(|| crew.missing.clone().filter(|_| crew.lanes.is_empty())) {
-                emit(vec![Standing::NotRun(reason).into(); window.len()]);
-                next = self.cut(&mut cases, &crew);
+        let mut prepare = || {
+            let (window, hindrance) = self.cut(&mut cases, &crew)?;
+            let hindrance = hindrance.or_else(|| crew.missing.clone().filter(|_| crew.lanes.is_empty()));
+            let roster = Roster::new(window, self.setup.seed, orders.attempt);
+            // This thread keeps ahead of one lane. Several make their own plans side by side.
+            let lone = Some(&crew.lanes[..]).filter(|lanes| lanes.len() == 1 && hindrance.is_none());
+            let plans = lone.map(|lanes| roster.plans(&self.outfit.facts, sample_room, lanes[0].0));
+            Some((roster, plans, hindrance))
+        };
+        let mut next = prepare();
+        while let Some((roster, mut plans, hindrance)) = next {
+            if let Some(reason) = hindrance {
+                emit(vec![Standing::NotRun(reason).into(); roster.cases.len()]);
+                next = prepare();
                 continue;
             }
-            self.post().case.store(window.len() as u32, Relaxed);
-            let roster = Roster::new(window, self.setup.seed, orders.attempt);
+            self.post().case.store(roster.cases.len() as u32, Relaxed);
             self.history.borrow_mut().push(roster.clone());
             let (history, meeting) = (Arc::new(self.history.borrow().clone()), Meeting::new(crew.lanes.len()));
             let window =
                 Arc::new(Window { roster: roster.clone(), history, contexts: contexts.clone(), sample_room, meeting });
             let (answers, inbox) = channel();
-            crew.lanes.iter().for_each(|(number, hand)| hand.run(&window, *number, &answers));
+            crew.lanes.iter().for_each(|(number, hand)| hand.run(&window, *number, plans.take(), &answers));
             drop(answers);
-            next = self.cut(&mut cases, &crew);
+            next = prepare();
 
             let mut answers = Vec::new();
             for (lane, answer) in inbox {

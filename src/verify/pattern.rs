@@ -69,8 +69,11 @@ impl Paint {
         head.copy_from_slice(&self.word(row_start, x / 8).to_le_bytes()[skip..skip + head.len()]);
         let mut column = x.div_ceil(8);
         let (words, tail) = rest.as_chunks_mut::<8>();
+        let is_plain = *self == Paint::random(self.key);
         for word in words {
-            *word = self.word(row_start, column).to_le_bytes();
+            // Most data has no masks, and the compiler makes a loop of its own for that.
+            let paint = if is_plain { &Paint::random(self.key) } else { self };
+            *word = paint.word(row_start, column).to_le_bytes();
             column += 1;
         }
         tail.copy_from_slice(&self.word(row_start, column).to_le_bytes()[..tail.len()]);

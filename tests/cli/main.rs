@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod bad_machines;
+mod bench;
 #[path = "../common/mod.rs"]
 mod common;
 mod diagnosis;

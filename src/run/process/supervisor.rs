@@ -1,7 +1,9 @@
 //! Runs cases in a worker, and goes on in a new one after a crash, a hang or a sticky error.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -37,7 +39,7 @@ pub struct Supervisor {
     /// The same weights for copies between two GPUs, the lower first: neither GPU need be at fault.
     pair_incidents: BTreeMap<[u32; 2], u32>,
     /// The failures that finished lanes had found when another lane crashed or hung, by case.
-    salvaged: BTreeMap<String, Failure>,
+    salvaged: Rc<RefCell<BTreeMap<String, Failure>>>,
     /// Why no new worker can be had.
     dead: Option<String>,
     /// The strikes of an injected fault in earlier workers.
@@ -56,7 +58,7 @@ impl Supervisor {
             incidents,
             absent,
             pair_incidents: BTreeMap::new(),
-            salvaged: BTreeMap::new(),
+            salvaged: Rc::default(),
             dead: None,
             past_strikes: 0,
         }
@@ -135,7 +137,7 @@ impl Supervisor {
             }
         };
         self.restart();
-        self.salvaged.append(&mut early);
+        self.salvaged.borrow_mut().append(&mut early);
         self.count(&incident, &cases[left[0]]);
         Ok(Some((incident, left.to_vec())))
     }
@@ -275,16 +277,13 @@ impl Executor for Supervisor {
     }
 
     fn run(&mut self, cases: &[Listed], attempt: u64, sink: Sink) -> Result<(), Stopped> {
-        // An outcome is final only once it is known that no incident can add to it.
-        let mut outcomes = Vec::with_capacity(cases.len());
-        let ending = self.run_to_the_end(cases, attempt, &mut |index, outcome| outcomes.push((index, outcome)));
-        for (index, mut outcome) in outcomes {
-            if let Some(failure) = self.salvaged.remove(&cases[index].id) {
-                outcome.salvage(failure);
-            }
+        // What an incident salvages is noted before its cases are run again, so each outcome is final as it comes.
+        let salvaged = self.salvaged.clone();
+        self.run_to_the_end(cases, attempt, &mut |index, mut outcome| {
+            let found = salvaged.borrow_mut().remove(&cases[index].id);
+            found.into_iter().for_each(|failure| outcome.salvage(failure));
             sink(index, outcome);
-        }
-        ending
+        })
     }
 
     fn restart(&mut self) {

@@ -5,7 +5,7 @@ use super::pattern::{Buffer, mix, pieces};
 use super::tally::{close, record};
 use super::texel::Port;
 use crate::driver::Status;
-use crate::driver::kernel::{ImageArgs, Tally, view};
+use crate::driver::kernel::{ImageArgs, Paint, Tally, view};
 use crate::driver::sim::state::{Outcome, require_or};
 
 /// Neighbouring elements of one row, all inside the box or all outside it.
@@ -110,12 +110,13 @@ pub fn witness(scope: Scope, a: &ImageArgs) -> Outcome<u64> {
 }
 
 /// The fast kernel takes its conditions for granted, so this does too: whatever the arguments say,
-/// it reads whole 16-byte chunks of a 2D or 3D texture with 32-bit channels, all as the box.
+/// it reads whole 16-byte chunks of a 2D or 3D texture with elements of 4 bytes or more, all as the box and with no masks.
 pub fn witness_whole(scope: Scope, a: &ImageArgs) -> Outcome<u64> {
     let element = if matches!(a.element, 4 | 8) { a.element } else { 16 };
     let (view, depth) = if a.view == view::D3 { (view::D3, a.extent[2]) } else { (view::D2, a.extent[2].min(1)) };
     let extent = [a.extent[0] - a.extent[0] % (16 / element), a.extent[1], depth];
-    let whole = ImageArgs { extent, at: [0; 3], region: extent, view, is_surface: 0, channel_bytes: 4, element, ..*a };
+    let paint = Paint { keep: [u64::MAX; 4], set: [0; 4], ..a.paint };
+    let whole = ImageArgs { paint, extent, at: [0; 3], region: extent, view, is_surface: 0, element, ..*a };
     witness(scope, &whole)
 }
 

@@ -1,0 +1,67 @@
+//! `bench` on the simulator, whose times come from a table: these tests are about what is measured, not how fast.
+
+use rstest::rstest;
+use serde_json::Value;
+
+use crate::rig::{on, sim};
+
+/// The figure in a column of the row with that name.
+fn figure(report: &Value, row: &str, column: &str) -> f64 {
+    let rows = report["sections"].as_array().unwrap().iter().flat_map(|section| section["rows"].as_array().unwrap());
+    let figures = rows.filter(|found| found["name"] == row).flat_map(|row| row["figures"].as_array().unwrap());
+    figures.filter(|figure| figure["name"] == column).find_map(|figure| figure["value"].as_f64()).expect(column)
+}
+
+#[test]
+fn the_round_trip_is_timed_with_exactly_its_own_steps() {
+    let report = sim("bench --only round-trip --size 1MiB --json -").exits(0).says("SIMULATOR").json();
+    // Each step takes 2,000 ns, and moves 800 bytes a nanosecond to or from an array, or else 3,000.
+    let [copy, pass] = [800.0, 3000.0].map(|speed| (2000.0 + 1048576.0 / speed) / 1e6);
+    for row in ["2D", "3D"] {
+        let (bare, checked) = (figure(&report, row, "bare (ms)"), figure(&report, row, "all checks (ms)"));
+        assert!((bare - (2.0 * copy + pass)).abs() < 1e-5, "{bare}");
+        // A fill, three compares and the witness; then the verdicts are fetched and cleared.
+        assert!((checked - bare - 5.0 * pass - 0.004).abs() < 1e-4, "{checked}");
+        assert!(figure(&report, row, "host-checked (ms)") > 0.0);
+    }
+}
+
+#[test]
+fn kernels_and_sizes_each_get_a_row() {
+    let report = sim("bench --only kernels,scaling --size 1MiB --json -").exits(0).json();
+    assert!((figure(&report, "witness, 3D f16x4", "of memset (%)") - 100.0).abs() < 1.0);
+    assert!(figure(&report, "10.0 MiB", "3D (ms)") > figure(&report, "100.0 KiB", "3D (ms)"));
+}
+
+#[rstest]
+fn wrong_bytes_get_no_time(
+    #[values("round-trip", "kernels", "scaling", "small-cases")] part: &str,
+    #[values("flip-bit", "skip-kernel", "crash")] fault: &str,
+) {
+    let report = sim(&format!("bench --only {part} --size 1MiB --inject {fault} --json -")).exits(1).says("FAILED").json();
+    let row = &report["sections"][0]["rows"][0];
+    assert!(row["trouble"]["failed"].is_string() && row["figures"] == Value::Array(Vec::new()), "{row}");
+}
+
+#[test]
+fn an_injected_fault_that_spoils_nothing_is_no_pass() {
+    sim("bench --only scaling --size 1MiB --inject pool-offset").exits(3).says("no check noticed");
+}
+
+#[test]
+fn small_cases_say_where_the_time_goes() {
+    let outcome = on("gpus=1,mode=exclusive", "bench --only small-cases --json -").exits(0).says("cuCtxSynchronize");
+    let report = outcome.says("4 contexts on one GPU  skipped").json();
+    assert!(figure(&report, "one lane", "in the driver (us)") > 0.0 && figure(&report, "one lane", "our own (us)") > 0.0);
+}
+
+#[test]
+fn what_cannot_be_measured_is_no_pass() {
+    on("gpus=1,free=8MiB", "bench --only round-trip --size 16MiB").exits(3).says("is free");
+    sim("bench --only round-trip --size 16MiB --max-memory 1MiB").exits(3).says("--max-memory");
+    on("init-error=803", "bench --json -").exits(3).says("different versions");
+    sim("bench --devices 2").exits(3).says("GPU 2 was asked for");
+    for options in ["--size 1KiB", "--only nothing", "--devices 0,1", "--json missing/bench.json"] {
+        sim(&format!("bench {options}")).exits(2);
+    }
+}
