@@ -5,6 +5,7 @@ use std::mem::offset_of;
 
 use copycheck::driver::Status;
 use copycheck::driver::abi::*;
+use copycheck::driver::kernel::{GatherArgs, Mover, PackArgs, TRANSFER_PTX};
 use cuda_driver_sys as old;
 use cudarc::driver::sys as new;
 
@@ -154,6 +155,7 @@ fn flags_and_enums_match() {
         EVENT_DISABLE_TIMING => old::CUevent_flags::CU_EVENT_DISABLE_TIMING,
         HOST_PORTABLE => old::CU_MEMHOSTALLOC_PORTABLE,
         HOST_PORTABLE => old::CU_MEMHOSTREGISTER_PORTABLE,
+        HOST_DEVICE_MAP => old::CU_MEMHOSTALLOC_DEVICEMAP,
         ATTACH_GLOBAL => old::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL,
         COMPUTE_MODE_PROHIBITED => old::CUcomputemode::CU_COMPUTEMODE_PROHIBITED,
         COMPUTE_MODE_EXCLUSIVE_PROCESS => old::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS,
@@ -222,6 +224,8 @@ fn attributes_match() {
         COMPUTE_CAPABILITY[0] => CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
         COMPUTE_CAPABILITY[1] => CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
         MANAGED_MEMORY => CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY,
+        CONCURRENT_MANAGED_ACCESS => CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
+        CAN_MAP_HOST_MEMORY => CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY,
         HOST_REGISTER => CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED,
         VIRTUAL_MEMORY => new::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED,
         MEMORY_POOLS => new::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
@@ -294,5 +298,14 @@ fn every_named_status_has_the_drivers_name_and_code() {
         let found = theirs.iter().find(|code| **code as u32 == status.0).map(|code| format!("{code:?}"));
         let prefix = if *status == Status::SUCCESS { "CUDA_" } else { "CUDA_ERROR_" };
         assert_eq!(found, Some(format!("{prefix}{name}")));
+    }
+}
+
+/// The simulator never reads the PTX, so nothing else would notice a kernel that is missing from it.
+#[test]
+fn each_transfer_kernel_takes_an_argument_of_our_size() {
+    for (mover, size) in [(Mover::Pack, size_of::<PackArgs>()), (Mover::Gather, size_of::<GatherArgs>())] {
+        let name = mover.symbol().to_str().unwrap();
+        assert!(TRANSFER_PTX.contains(&format!(".entry {name}(\n\t.param .align 8 .b8 {name}_param_0[{size}]\n)")));
     }
 }

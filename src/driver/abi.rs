@@ -35,6 +35,8 @@ pub const CAPTURE_THREAD_LOCAL: u32 = 1;
 pub const EVENT_DISABLE_TIMING: u32 = 2;
 
 pub const HOST_PORTABLE: u32 = 1;
+pub const HOST_DEVICE_MAP: u32 = 2;
+pub const DEVICE_CPU: i32 = -1;
 pub const ATTACH_GLOBAL: u32 = 1;
 pub const ALLOCATION_PINNED: u32 = 1;
 pub const LOCATION_DEVICE: u32 = 1;
@@ -83,10 +85,12 @@ pub mod attribute {
     pub const MAX_PITCH: u32 = 11;
     pub const TEXTURE_ALIGNMENT: u32 = 14;
     pub const MULTIPROCESSORS: u32 = 16;
+    pub const CAN_MAP_HOST_MEMORY: u32 = 19;
     pub const COMPUTE_MODE: u32 = 20;
     pub const TEXTURE_PITCH_ALIGNMENT: u32 = 51;
     pub const COMPUTE_CAPABILITY: [u32; 2] = [75, 76];
     pub const MANAGED_MEMORY: u32 = 83;
+    pub const CONCURRENT_MANAGED_ACCESS: u32 = 89;
     pub const HOST_REGISTER: u32 = 99;
     pub const VIRTUAL_MEMORY: u32 = 102;
     pub const MEMORY_POOLS: u32 = 115;

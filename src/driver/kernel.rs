@@ -8,6 +8,9 @@ use super::abi::{Handle, c_structs};
 /// The module's text, ready for `cuModuleLoadData`.
 pub const PTX: &str = concat!(include_str!("../../kernels/copycheck.ptx"), "\0");
 
+/// The text of the module that only `bench` loads.
+pub const TRANSFER_PTX: &str = concat!(include_str!("../../kernels/transfer.ptx"), "\0");
+
 /// The block size that every kernel but the delay is written for.
 pub const THREADS: u32 = 256;
 
@@ -47,6 +50,24 @@ impl Kernel {
     }
 }
 
+/// The kernels of [`TRANSFER_PTX`], which move 4-byte elements. Each takes one argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
+pub enum Mover {
+    /// Takes [`PackArgs`].
+    Pack,
+    /// Takes [`GatherArgs`].
+    Gather,
+}
+
+impl Mover {
+    pub fn symbol(self) -> &'static CStr {
+        match self {
+            Mover::Pack => c"cc_pack",
+            Mover::Gather => c"cc_gather",
+        }
+    }
+}
+
 /// Values of [`ImageArgs::view`].
 pub mod view {
     pub const D1: u32 = 0;
@@ -74,6 +95,12 @@ c_structs! {
         base: Handle, size: u64, start: u64, width: u64, height: u64, depth: u64, pitch: u64, slice: u64,
         paint: Paint, background: u64, element: u64, tally: Handle, token: u64,
     }
+
+    /// A strided box, and where its elements go with nothing between them.
+    PackArgs { from: Handle, to: Handle, width: u64, height: u64, depth: u64, pitch: u64, slice: u64 }
+
+    /// An array, the indices to read, and where their elements go.
+    GatherArgs { from: Handle, indices: Handle, to: Handle, length: u64, count: u64 }
 
     /// A texture or surface, and the box within it.
     ImageArgs {

@@ -48,10 +48,12 @@ macro_rules! driver_calls {
             MemAlloc cuMemAlloc_v2(out: *mut Handle, bytes: u64);
             MemAllocPitch cuMemAllocPitch_v2(out: *mut Handle, pitch: *mut u64, width: u64, height: u64, element: u32);
             MemAllocManaged cuMemAllocManaged(out: *mut Handle, bytes: u64, flags: u32);
+            MemPrefetchAsync cuMemPrefetchAsync(address: Handle, bytes: u64, device: i32, stream: Handle);
             MemFree cuMemFree_v2(address: Handle);
             MemAllocAsync cuMemAllocAsync(out: *mut Handle, bytes: u64, stream: Handle);
             MemFreeAsync cuMemFreeAsync(address: Handle, stream: Handle);
             MemHostAlloc cuMemHostAlloc(out: *mut Handle, bytes: u64, flags: u32);
+            MemHostGetDevicePointer cuMemHostGetDevicePointer_v2(out: *mut Handle, address: Handle, flags: u32);
             MemFreeHost cuMemFreeHost(address: Handle);
             MemHostRegister cuMemHostRegister_v2(address: Handle, bytes: u64, flags: u32);
             MemHostUnregister cuMemHostUnregister(address: Handle);
@@ -89,6 +91,7 @@ macro_rules! driver_calls {
             MemcpyAtoD cuMemcpyAtoD_v2(dst: Handle, src: Handle, src_offset: u64, bytes: u64);
             MemcpyAtoA cuMemcpyAtoA_v2(dst: Handle, dst_offset: u64, src: Handle, src_offset: u64, bytes: u64);
             MemcpyPeer cuMemcpyPeer(dst: Handle, dst_context: Handle, src: Handle, src_context: Handle, bytes: u64);
+            MemcpyAsync cuMemcpyAsync(dst: Handle, src: Handle, bytes: u64, stream: Handle);
             MemcpyHtoDAsync cuMemcpyHtoDAsync_v2(dst: Handle, src: Handle, bytes: u64, stream: Handle);
             MemcpyDtoHAsync cuMemcpyDtoHAsync_v2(dst: Handle, src: Handle, bytes: u64, stream: Handle);
             MemcpyDtoDAsync cuMemcpyDtoDAsync_v2(dst: Handle, src: Handle, bytes: u64, stream: Handle);

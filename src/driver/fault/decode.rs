@@ -67,6 +67,9 @@ pub(super) unsafe fn copies(call: Call, element: impl Fn(Handle) -> Option<u64>)
             Call::MemcpyPeer { dst, dst_context, src, src_context, bytes } => {
                 (line(peer(dst, dst_context), peer(src, src_context), bytes), Sync, false)
             }
+            Call::MemcpyAsync { dst, src, bytes, stream } => {
+                (line(unified(dst), unified(src), bytes), Stream(stream), false)
+            }
             Call::MemcpyHtoDAsync { dst, src, bytes, stream } => {
                 (line(device(dst), host(src), bytes), Stream(stream), false)
             }

@@ -22,6 +22,7 @@ const FIXED: &[(&[u32], &[i32])] = &[
     (&[a::MULTIPROCESSORS], &[132]),
     (&a::COMPUTE_CAPABILITY, &[9, 0]),
     (&[a::MANAGED_MEMORY, a::HOST_REGISTER], &[1, 1]),
+    (&[a::CONCURRENT_MANAGED_ACCESS, a::CAN_MAP_HOST_MEMORY], &[1, 1]),
     (&a::TEXTURE_1D, &[131072]),
     (&a::TEXTURE_2D, &[131072, 65536]),
     (&a::TEXTURE_3D, &[16384, 16384, 16384]),

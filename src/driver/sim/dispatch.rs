@@ -8,11 +8,12 @@ use std::sync::{Mutex, PoisonError};
 use super::copy::{SYNC, from_1d, from_2d, side};
 use super::kernels::{Arguments, Launch};
 use super::memory::Kind;
+use super::module::Entry;
 use super::state::{Outcome, State, require, require_or};
 use super::work::Work;
 use super::{Machine, device};
 use crate::driver::abi::*;
-use crate::driver::kernel::Kernel;
+use crate::driver::kernel::{Kernel, Mover};
 use crate::driver::{Call, CallId, Driver, Status};
 
 /// The bound that `cc_delay` puts on its argument.
@@ -132,19 +133,21 @@ unsafe fn text<'a>(first: *const c_char) -> Outcome<&'a CStr> {
 }
 
 /// Copies a kernel's one argument, as a launch does.
-unsafe fn launch(kernel: Kernel, context: Handle, params: *mut *mut c_void) -> Outcome<Work> {
+unsafe fn launch(kernel: Entry, context: Handle, params: *mut *mut c_void) -> Outcome<Work> {
     // SAFETY: the caller of the driver vouches that the first parameter has the kernel's type.
     let arguments = unsafe {
         let first = get(params)?;
         match kernel {
-            Kernel::Delay => return Ok(Work::Delay(get::<u64>(first.cast())?.min(LONGEST_DELAY))),
-            Kernel::Fill => Arguments::Fill(get(first.cast())?),
-            Kernel::Check => Arguments::Check(get(first.cast())?),
-            Kernel::Witness => Arguments::Witness(get(first.cast())?),
-            Kernel::WitnessWhole => Arguments::WitnessWhole(get(first.cast())?),
-            Kernel::Twins => Arguments::Twins(get(first.cast())?),
-            Kernel::Paint => Arguments::Paint(get(first.cast())?),
-            Kernel::Dump => Arguments::Dump(get(first.cast())?),
+            Entry::Kernel(Kernel::Delay) => return Ok(Work::Delay(get::<u64>(first.cast())?.min(LONGEST_DELAY))),
+            Entry::Kernel(Kernel::Fill) => Arguments::Fill(get(first.cast())?),
+            Entry::Kernel(Kernel::Check) => Arguments::Check(get(first.cast())?),
+            Entry::Kernel(Kernel::Witness) => Arguments::Witness(get(first.cast())?),
+            Entry::Kernel(Kernel::WitnessWhole) => Arguments::WitnessWhole(get(first.cast())?),
+            Entry::Kernel(Kernel::Twins) => Arguments::Twins(get(first.cast())?),
+            Entry::Kernel(Kernel::Paint) => Arguments::Paint(get(first.cast())?),
+            Entry::Kernel(Kernel::Dump) => Arguments::Dump(get(first.cast())?),
+            Entry::Mover(Mover::Pack) => Arguments::Pack(get(first.cast())?),
+            Entry::Mover(Mover::Gather) => Arguments::Gather(get(first.cast())?),
         }
     };
     Ok(Work::Kernel(Box::new(Launch { context, arguments })))
@@ -165,6 +168,7 @@ unsafe fn dispatch(s: &mut State, call: Call) -> Outcome {
     let host = |address| side(MEMORY_HOST, address, 0);
     let linear = |address| side(MEMORY_DEVICE, address, 0);
     let array = |array, offset| side(MEMORY_ARRAY, array, offset);
+    let unified = |address| side(MEMORY_UNIFIED, address, 0);
     let peer = |address, context| Side3D { context, ..linear(address) };
     // SAFETY: each pointer is used as `cuda.h` says that the call uses it, which the caller allows.
     unsafe { match call {
@@ -213,10 +217,12 @@ unsafe fn dispatch(s: &mut State, call: Call) -> Outcome {
             s.allocate_pitched(width, height, element).map(|made| { offer(out, made.0); offer(pitch, made.1) })
         }
         MemAllocManaged { out, bytes, flags } => put(out, || s.allocate_managed(bytes, flags)),
+        MemPrefetchAsync { address, bytes, device, stream } => s.prefetch(address, bytes, device, stream),
         MemFree { address } => s.free(address),
         MemAllocAsync { out, bytes, stream } => put(out, || s.allocate_in_stream(bytes, stream)),
         MemFreeAsync { address, stream } => s.free_in_stream(address, stream),
         MemHostAlloc { out, bytes, flags } => put(out, || s.allocate_pinned(bytes, flags)),
+        MemHostGetDevicePointer { out, address, flags } => put(out, || s.mapped_address(address, flags)),
         MemFreeHost { address } => s.free_pinned(address),
         MemHostRegister { address, bytes, flags } => s.register(address, bytes, flags),
         MemHostUnregister { address } => s.unregister(address),
@@ -254,6 +260,7 @@ unsafe fn dispatch(s: &mut State, call: Call) -> Outcome {
             s.copy(from_1d(array(dst, dst_offset), array(src, src_offset), bytes), SYNC),
         MemcpyPeer { dst, dst_context, src, src_context, bytes } =>
             s.copy_between_contexts(from_1d(peer(dst, dst_context), peer(src, src_context), bytes), SYNC),
+        MemcpyAsync { dst, src, bytes, stream } => s.copy(from_1d(unified(dst), unified(src), bytes), Some(stream)),
         MemcpyHtoDAsync { dst, src, bytes, stream } => s.copy(from_1d(linear(dst), host(src), bytes), Some(stream)),
         MemcpyDtoHAsync { dst, src, bytes, stream } => s.copy(from_1d(host(dst), linear(src), bytes), Some(stream)),
         MemcpyDtoDAsync { dst, src, bytes, stream } => s.copy(from_1d(linear(dst), linear(src), bytes), Some(stream)),

@@ -7,7 +7,7 @@ use super::state::{FIRST_ADDRESS, INVALID, Outcome, State, require, require_or};
 use super::store::{Block, Span};
 use super::work::Work;
 use crate::driver::Status;
-use crate::driver::abi::Handle;
+use crate::driver::abi::{DEVICE_CPU, Handle};
 
 pub enum Kind {
     Device,
@@ -132,9 +132,28 @@ impl State {
         Ok((self.allocate(Kind::Device, pitch.saturating_mul(height))?, pitch))
     }
 
-    pub fn allocate_managed(&mut self, bytes: u64, flags: u32) -> Outcome<u64> {
+    pub fn allocate_managed(&mut self, size: u64, flags: u32) -> Outcome<u64> {
         require(matches!(flags, 1 | 2))?;
-        self.allocate(Kind::Managed, bytes)
+        let &Context { handle, gpu, .. } = self.current()?;
+        require(size > 0)?;
+        // The host may touch it, so its address is that of its bytes.
+        let block = self.gpus[gpu].allocate(Heap::Linear, size.saturating_add(ALIGNMENT))?;
+        let bytes = block.address().next_multiple_of(ALIGNMENT);
+        let region =
+            Region { kind: Kind::Managed, size, bytes, block: Some(block), owner: Some(handle), gpu, freeing: false };
+        self.regions.insert(bytes, region);
+        Ok(bytes)
+    }
+
+    /// Managed memory has one home here, so there is nothing to move.
+    pub fn prefetch(&mut self, address: u64, bytes: u64, device: i32, stream: Handle) -> Outcome {
+        let stream = self.stream(stream)?;
+        if device != DEVICE_CPU {
+            self.gpu(device)?;
+        }
+        let (region, offset) = self.region_at(address).ok_or(INVALID)?;
+        require(matches!(region.kind, Kind::Managed) && (1..=region.size - offset).contains(&bytes))?;
+        self.submit(stream, Work::Nothing)
     }
 
     /// Removes the region that starts at an address, once its context has finished its work.
@@ -198,6 +217,13 @@ impl State {
             Region { kind: Kind::Pinned, size, bytes, block: Some(block), owner: Some(handle), gpu, freeing: false };
         self.regions.insert(bytes, region);
         Ok(bytes)
+    }
+
+    /// With unified addressing, kernels reach locked memory at the host's own address.
+    pub fn mapped_address(&self, address: u64, flags: u32) -> Outcome<u64> {
+        self.current()?;
+        let (region, _) = self.region_at(address).ok_or(INVALID)?;
+        require(flags == 0 && matches!(region.kind, Kind::Pinned | Kind::Registered)).map(|()| address)
     }
 
     pub fn free_pinned(&mut self, address: u64) -> Outcome {

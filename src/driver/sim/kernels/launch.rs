@@ -1,9 +1,9 @@
 //! A queued kernel, and the memory that it can reach.
 
-use super::{image, linear};
+use super::{image, linear, transfer};
 use crate::driver::Status;
 use crate::driver::abi::Handle;
-use crate::driver::kernel::{ImageArgs, LinearArgs};
+use crate::driver::kernel::{GatherArgs, ImageArgs, LinearArgs, PackArgs};
 use crate::driver::sim::context::Context;
 use crate::driver::sim::memory::User;
 use crate::driver::sim::state::{Outcome, State};
@@ -18,6 +18,8 @@ pub enum Arguments {
     Twins(ImageArgs),
     Paint(ImageArgs),
     Dump(ImageArgs),
+    Pack(PackArgs),
+    Gather(GatherArgs),
 }
 
 #[derive(Clone)]
@@ -52,6 +54,8 @@ impl Launch {
             Arguments::Twins(args) => image::twins(scope, args),
             Arguments::Paint(args) => image::paint(scope, args),
             Arguments::Dump(args) => image::dump(scope, args),
+            Arguments::Pack(args) => transfer::pack(scope, args),
+            Arguments::Gather(args) => transfer::gather(scope, args),
         }
     }
 }

@@ -6,5 +6,6 @@ mod linear;
 mod pattern;
 mod tally;
 mod texel;
+mod transfer;
 
 pub use launch::{Arguments, Launch};
