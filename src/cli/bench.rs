@@ -61,6 +61,7 @@ pub fn bench(args: &BenchArgs) -> Result<Exit, Error> {
     if job.devices.len() > 1 {
         return Err(Error::bad_input("bench measures one GPU at a time; name one with --devices"));
     }
+    args.sizes.check().map_err(Error::bad_input)?;
     let (began, interrupt, setup) = (Instant::now(), interrupt_flag()?, Setup::new(&job, &Host::read()));
     let mut report = BenchReport {
         schema_version: SCHEMA_VERSION,

@@ -21,5 +21,6 @@ mod selection;
 mod selftest;
 mod shrinking;
 mod stored;
+mod strategies;
 mod supervision;
 mod waivers;

@@ -1,13 +1,16 @@
-//! Transfer strategies.
+//! Transfer strategies: four questions about moving data, each answered by trying every way on this machine.
 
-use serde::{Deserialize, Serialize};
+mod memory;
+mod rig;
+mod rows;
+mod scalars;
+mod section;
+mod sizes;
+mod slice;
+#[cfg(test)]
+mod tests;
+mod view;
+mod watch;
 
-use super::site::Site;
-use super::{Section, Trouble};
-
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
-pub struct Sizes {}
-
-pub fn measure(site: &mut Site) -> Section {
-    Section::of_trouble(site.order.part, Trouble::NotRun("not written".to_owned()))
-}
+pub use section::measure;
+pub use sizes::Sizes;

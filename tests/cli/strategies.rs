@@ -1,0 +1,133 @@
+//! The transfer strategies of `bench`.
+
+use rstest::rstest;
+use serde_json::Value;
+
+use crate::common::Outcome;
+use crate::rig::{Desk, loaded, sim};
+
+const ALL: &str = "bench --only view,slice,scalars,rows --json -";
+const ODD: &str = "--view 7x5x3 --view-block 12x5x9 --slice-block 7x3x11 --slice-updates 4 --scalar-array 1001 \
+                   --scalar-reads 37 --rows 101 --row-bytes 517 --row-sample 13";
+const LEAST: &str = "--view-block 1x1x1 --slice-block 1x1x1 --scalar-array 1 --scalar-reads 1 --rows 1 --row-bytes 1";
+/// The one way that makes no call.
+const IN_PLACE: &str = "managed memory, read in place";
+
+/// Every way of every question, with its name.
+fn ways(outcome: &Outcome) -> Vec<(String, Value)> {
+    let sections = outcome.json()["sections"].as_array().unwrap().clone();
+    let rows = sections.iter().flat_map(|section| section["rows"].as_array().unwrap());
+    let ways: Vec<_> = rows.map(|row| (row["name"].as_str().unwrap().to_owned(), row.clone())).collect();
+    assert_eq!(ways.len(), 4 + 3 + 4 + 6, "{outcome}");
+    ways
+}
+
+fn figure<'a>(way: &'a Value, column: &str) -> &'a Value {
+    let figure = way["figures"].as_array().unwrap().iter().find(|figure| figure["name"] == column);
+    figure.map_or(&Value::Null, |figure| &figure["value"])
+}
+
+fn failed(outcome: &Outcome) -> Vec<String> {
+    let failed = ways(outcome).into_iter().filter(|(_, way)| way["trouble"]["failed"].is_string());
+    failed.inspect(|(_, way)| assert_eq!(way["figures"], Value::Array(Vec::new()))).map(|(name, _)| name).collect()
+}
+
+#[rstest]
+fn every_way_is_measured_and_managed_ones_only_on_request(
+    #[values("", ODD, LEAST)] sizes: &str,
+    #[values("", "--managed")] managed: &str,
+) {
+    let outcome = sim(&format!("{ALL} {sizes} {managed}")).exits(0);
+    assert_eq!(outcome.text().matches("Fastest: ").count(), 4, "{outcome}");
+    for (name, way) in ways(&outcome) {
+        if name.contains("managed") && managed.is_empty() {
+            assert_eq!(way["trouble"]["skipped"], "it needs --managed");
+        } else {
+            assert!(figure(&way, "time (ms)").is_f64() && figure(&way, "extra device memory (B)").is_u64(), "{way}");
+            assert_eq!(figure(&way, "returns early").is_boolean(), name != IN_PLACE, "{way}");
+        }
+    }
+}
+
+#[test]
+fn the_figures_tell_the_ways_apart_through_the_real_loader() {
+    let outcome = loaded(&format!("{ALL} {ODD} --managed")).exits(0).says("extrapolated from 13 rows");
+    // Seven slices, two guards, and what rounds the block up to 16 bytes.
+    let untouched = 7 * 84 + 2 * 512 + 4;
+    let outcome = outcome.says("Directly: 0 allocations, and the GPU's free memory did not fall");
+    let outcome = outcome.says(&format!("the other 1,{} bytes were found untouched", untouched - 1000));
+    let ways = ways(&outcome);
+    let of = |name: &str, column| figure(&ways.iter().find(|way| way.0 == name).unwrap().1, column).clone();
+    assert_eq!(of("through a new temporary each time", "allocations"), 4);
+    assert_eq!(of("one 3D copy", "extra device memory (B)"), 0);
+    assert_eq!(of("pack into a temporary, then copy", "extra device memory (B)"), 432);
+    assert_eq!(of("directly", "returns early"), true);
+    assert_eq!(of("through a new temporary each time", "returns early"), false);
+    assert_eq!(of("element by element", "returns early"), false);
+    assert!(of("row by row from pinned (extrapolated)", "time (ms)").is_f64());
+    assert!(["one bulk copy", "a gather kernel"].iter().all(|name| of(name, "break-even (reads)").is_u64()));
+}
+
+#[rstest]
+fn a_fault_in_copies_fails_every_way_that_copies(
+    #[values("flip-bit", "drop-copy", "truncate", "copy-error")] fault: &str,
+    #[values("", ODD)] sizes: &str,
+) {
+    let outcome = sim(&format!("{ALL} {sizes} --managed --inject {fault}:leg=any")).exits(1);
+    let (failed, mut spared) = (failed(&outcome), ways(&outcome));
+    spared.retain(|(name, _)| !failed.contains(name));
+    let spared: Vec<_> = spared.iter().map(|(name, _)| name).collect();
+    assert_eq!(spared, ["a kernel writing to mapped memory", IN_PLACE], "{outcome}");
+}
+
+/// The first way of each question has made its warm-up by then, and so has left right bytes behind.
+#[rstest]
+#[case("view", 3)]
+#[case("slice", 14)]
+#[case("scalars", 100)]
+#[case("rows", 3)]
+fn one_lost_copy_in_a_timed_round_is_not_hidden_by_earlier_rounds(#[case] part: &str, #[case] after: u64) {
+    let outcome = sim(&format!("bench --only {part} {ODD} --json - --inject drop-copy:leg=any,after={after},times=1"));
+    let rows = outcome.exits(1).json()["sections"][0]["rows"].as_array().unwrap().clone();
+    assert!(rows[0]["trouble"]["failed"].is_string() && rows[1]["trouble"].is_null(), "{rows:?}");
+}
+
+#[rstest]
+fn a_write_outside_the_box_fails(#[values("view", "scalars", "rows")] part: &str) {
+    let sizes = "--view 9x1x1 --scalar-reads 1 --rows 5";
+    sim(&format!("bench --only {part} {sizes} --inject padding-write:leg=any"))
+        .exits(1)
+        .says("outside the box changed");
+}
+
+#[test]
+fn a_check_that_never_ran_fails_every_way_to_the_device() {
+    let outcome = sim(&format!("{ALL} {ODD} --managed --inject skip-kernel")).exits(1).says("did not examine");
+    assert_eq!(failed(&outcome).len(), 3 + 6, "{outcome}");
+}
+
+#[test]
+fn sizes_past_the_memory_are_skipped_and_nothing_passes() {
+    sim("bench --only rows --rows 100000000 --row-sample 100000000 --managed").exits(3).says("skipped: it needs");
+}
+
+#[test]
+fn a_variable_sets_a_size() {
+    Desk::new().run("COPYCHECK_VIEW=3x4x5 bench --only view --backend sim").exits(0).says("3x4x5 view of a 5x6x7");
+}
+
+#[rstest]
+#[case("--view 200x200", "three numbers")]
+#[case("--view 0x1x1", "each side must be 1 to 1,000,000")]
+#[case("--view-block 1000000x1000000x1000000", "the limit is 4,000,000,000 elements")]
+#[case("--view 5x5x5 --view-block 9x4x9", "does not fit")]
+#[case("--slice-block 4x4x4 --slice-updates 5", "more than the depth")]
+#[case("--slice-updates 0", "--slice-updates")]
+#[case("--scalar-array 0", "--scalar-array")]
+#[case("--scalar-reads 1000001", "1..=1000000")]
+#[case("--rows many", "--rows")]
+#[case("--row-bytes 0", "--row-bytes")]
+#[case("--row-sample 99999999999999999999", "--row-sample")]
+fn a_bad_size_is_refused(#[case] sizes: &str, #[case] words: &str) {
+    sim(&format!("bench {sizes}")).exits(2).says(words);
+}
