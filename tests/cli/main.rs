@@ -23,5 +23,6 @@ mod selection;
 mod selftest;
 mod shrinking;
 mod stored;
+mod strategies;
 mod supervision;
 mod waivers;
