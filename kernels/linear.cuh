@@ -101,7 +101,7 @@ INLINE Chunk realign(uint4 a, uint4 b, u32 skew) {
 }
 
 // Three blocks on a multiprocessor leave each thread the registers for its loads.
-extern "C" __global__ __launch_bounds__(THREADS, CB) void cc_check(const LinearArgs a) {
+extern "C" __global__ __launch_bounds__(THREADS, 3) void cc_check(const LinearArgs a) {
     open_tally();
     u64 examined = 0, sum = 0;
     // Masks that are the same for every chunk take no registers. Only special floats have others.
@@ -146,13 +146,24 @@ extern "C" __global__ __launch_bounds__(THREADS, CB) void cc_check(const LinearA
                     judge(half + u, realign(loaded[2 * u], loaded[2 * u + 1], skew), 16, even);
                 }
             }
+        } else if (has_room) {
+            // The end of a row, or a short one.
+#pragma unroll 1
+            for (u32 u = 0; u * stride < left; u += 2) {
+                const u8 *aligned = from - skew + u * stride;
+                const bool has_second = (u + 1) * stride < left;
+                loaded[0] = load(aligned), loaded[1] = load(aligned + 16);
+                if (has_second) loaded[2] = load(aligned + stride), loaded[3] = load(aligned + stride + 16);
+                const Masks masks = masks_of(a.paint, threadIdx.x & 1);
+                judge(u, realign(loaded[0], loaded[1], skew), min(left - u * stride, 16u), masks);
+                if (!has_second) break;
+                judge(u + 1, realign(loaded[2], loaded[3], skew), min(left - (u + 1) * stride, 16u), masks);
+            }
         } else {
 #pragma unroll 1
             for (u32 u = 0; u * stride < left; ++u) {
-                const u8 *at = from + u * stride;
                 const u32 n = min(left - u * stride, 16u);
-                const Chunk got = has_room ? realign(load(at - skew), load(at - skew + 16), skew) : load_bytes(at, n);
-                judge(u, got, n, masks_of(a.paint, threadIdx.x & 1));
+                judge(u, load_bytes(from + u * stride, n), n, masks_of(a.paint, threadIdx.x & 1));
             }
         }
     });

@@ -165,7 +165,10 @@ impl Row {
 
 impl BenchReport {
     pub fn has_failed(&self) -> bool {
-        self.sections.iter().flat_map(|section| &section.rows).any(|row| matches!(row.trouble, Some(Trouble::Failed(_))))
+        self.sections
+            .iter()
+            .flat_map(|section| &section.rows)
+            .any(|row| matches!(row.trouble, Some(Trouble::Failed(_))))
     }
 
     /// Gives the report the verdict that it has earned.

@@ -69,12 +69,18 @@ impl Paint {
         head.copy_from_slice(&self.word(row_start, x / 8).to_le_bytes()[skip..skip + head.len()]);
         let mut column = x.div_ceil(8);
         let (words, tail) = rest.as_chunks_mut::<8>();
-        let is_plain = *self == Paint::random(self.key);
-        for word in words {
-            // Most data has no masks, and the compiler makes a loop of its own for that.
-            let paint = if is_plain { &Paint::random(self.key) } else { self };
-            *word = paint.word(row_start, column).to_le_bytes();
-            column += 1;
+        let mut write_words = |paint: &Paint| {
+            for word in &mut *words {
+                *word = paint.word(row_start, column).to_le_bytes();
+                column += 1;
+            }
+        };
+        // Most data has no masks, and gets a loop that applies none.
+        let plain = Paint::random(self.key);
+        if *self == plain {
+            write_words(&plain)
+        } else {
+            write_words(self)
         }
         tail.copy_from_slice(&self.word(row_start, column).to_le_bytes()[..tail.len()]);
     }

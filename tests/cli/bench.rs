@@ -38,7 +38,8 @@ fn wrong_bytes_get_no_time(
     #[values("round-trip", "kernels", "scaling", "small-cases")] part: &str,
     #[values("flip-bit", "skip-kernel", "crash")] fault: &str,
 ) {
-    let report = sim(&format!("bench --only {part} --size 1MiB --inject {fault} --json -")).exits(1).says("FAILED").json();
+    let report =
+        sim(&format!("bench --only {part} --size 1MiB --inject {fault} --json -")).exits(1).says("FAILED").json();
     let row = &report["sections"][0]["rows"][0];
     assert!(row["trouble"]["failed"].is_string() && row["figures"] == Value::Array(Vec::new()), "{row}");
 }
@@ -52,7 +53,9 @@ fn an_injected_fault_that_spoils_nothing_is_no_pass() {
 fn small_cases_say_where_the_time_goes() {
     let outcome = on("gpus=1,mode=exclusive", "bench --only small-cases --json -").exits(0).says("cuCtxSynchronize");
     let report = outcome.says("4 contexts on one GPU  skipped").json();
-    assert!(figure(&report, "one lane", "in the driver (us)") > 0.0 && figure(&report, "one lane", "our own (us)") > 0.0);
+    assert!(
+        figure(&report, "one lane", "in the driver (us)") > 0.0 && figure(&report, "one lane", "our own (us)") > 0.0
+    );
 }
 
 #[test]

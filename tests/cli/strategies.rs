@@ -87,7 +87,7 @@ fn a_fault_in_copies_fails_every_way_that_copies(
 #[case("scalars", 100)]
 #[case("rows", 3)]
 fn one_lost_copy_in_a_timed_round_is_not_hidden_by_earlier_rounds(#[case] part: &str, #[case] after: u64) {
-    let outcome = sim(&format!("bench --only {part} {ODD} --json - --inject drop-copy:leg=any,after={after},times=1"));
+    let outcome = sim(&format!("bench --only {part} {ODD} --json - --inject drop-copy:leg=any:after={after}:times=1"));
     let rows = outcome.exits(1).json()["sections"][0]["rows"].as_array().unwrap().clone();
     assert!(rows[0]["trouble"]["failed"].is_string() && rows[1]["trouble"].is_null(), "{rows:?}");
 }
