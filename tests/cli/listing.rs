@@ -1,10 +1,12 @@
-//! `copycheck list` and `copycheck devices`.
+//! `copycheck list`, `devices`, `completions` and `man`.
 
 use std::collections::BTreeSet;
 
+use rstest::rstest;
 use serde_json::json;
 
-use crate::rig::{counts, loaded, on, sim};
+use crate::common::{Outcome, clean, copycheck};
+use crate::rig::{Desk, counts, loaded, on, sim};
 
 const CELL: &str = "--cell gpu1/small/copies";
 
@@ -83,4 +85,59 @@ fn devices_shows_the_gpus_that_are_there_when_one_is_missing() {
 fn simulated_devices_are_marked() {
     sim("devices").exits(0).says("SIMULATOR");
     assert_eq!(sim("devices --json -").exits(0).json()["backend"], "sim");
+}
+
+fn printed(arguments: &str) -> String {
+    Outcome::of(&mut copycheck(arguments)).exits(0).stdout
+}
+
+/// The commands that the help of `parent` lists.
+fn commands(parent: &str) -> Vec<String> {
+    let help = printed(&format!("{parent} --help"));
+    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    names.filter(|name| !["", "help"].contains(name)).map(str::to_owned).collect()
+}
+
+#[test]
+fn the_manual_has_every_command_with_its_options_and_variables() {
+    let page = printed("man").replace("\\-", "-");
+    let mut names: Vec<String> = commands("").into_iter().filter(|name| name != "lab").collect();
+    names.extend(commands("lab").iter().map(|name| format!("lab {name}")));
+    assert_eq!(page.matches(".SH \"COPYCHECK ").count(), names.len());
+    for name in names {
+        let title = format!("\"COPYCHECK {}\"", name.to_uppercase());
+        let section = page.split("\n.SH ").find(|section| section.starts_with(&title)).expect(&title);
+        let help = printed(&format!("{name} --help"));
+        let words = help.split(|letter: char| !letter.is_ascii_alphanumeric() && !"-_".contains(letter));
+        for word in words.filter(|word| word.starts_with("--") && *word != "--help" || word.starts_with("COPYCHECK_")) {
+            assert!(section.contains(word), "{name} lacks {word}");
+        }
+        assert_eq!(section.contains("EXIT STATUS"), help.contains("Exit status:"), "{name}");
+    }
+}
+
+#[test]
+fn the_manual_leaves_out_the_environment_that_it_was_made_in() {
+    assert_eq!(Outcome::of(copycheck("man").env("COPYCHECK_NODE_NAME", "builder")).exits(0).stdout, printed("man"));
+}
+
+#[rstest]
+fn completions_know_the_options_and_not_the_worker(#[values("bash", "zsh", "fish")] shell: &str) {
+    let script = printed(&format!("completions {shell}"));
+    assert!(script.contains("expect-gpus") && !script.contains("worker"));
+}
+
+#[rstest]
+#[case("self", "selftest")]
+#[case("lab ex", "export")]
+#[case("run --expect-g", "--expect-gpus")]
+#[case("run --level f", "full")]
+fn bash_completes_a_line(#[case] line: &str, #[case] expected: &str) {
+    let desk = Desk::new();
+    desk.write("completions", printed("completions bash"));
+    let script = r#"source "$0"; COMP_WORDS=(copycheck "$@") COMP_CWORD=$#
+        _copycheck copycheck "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}""#;
+    let offered = Outcome::of(clean("bash").args(["-c", script]).arg(desk.path("completions")).args(line.split(' ')));
+    assert_eq!(offered.exits(0).stdout.trim(), expected);
 }
