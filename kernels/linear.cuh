@@ -128,36 +128,29 @@ extern "C" __global__ __launch_bounds__(THREADS, 3) void cc_check(const LinearAr
 
         // Loads are issued together, before any is looked at.
         uint4 loaded[CHUNKS];
-        const bool is_full = is_uniform && left == reach, has_room = from - skew >= lowest && from + left + 32 <= limit;
-        if (is_full && skew == 0) {
+        if (is_uniform && left == reach && skew == 0) {
 #pragma unroll
             for (u32 u = 0; u < CHUNKS; ++u) loaded[u] = load(from + u * stride);
 #pragma unroll
             for (u32 u = 0; u < CHUNKS; ++u) judge(u, chunk_of(loaded[u]), 16, even);
-        } else if (is_full && has_room) {
-            // An unaligned chunk takes two loads, so half as many are in flight.
+        } else if (from - skew >= lowest && from + left + 32 <= limit) {
+            // An unaligned chunk takes two loads, so half as many are in flight. The end of a row must not take
+            // a path of its own, or its warp would keep the whole block waiting.
+            const Masks masks = masks_of(a.paint, threadIdx.x & 1);
 #pragma unroll 1
-            for (u32 half = 0; half < CHUNKS; half += CHUNKS / 2) {
-                const u8 *aligned = from - skew + half * stride;
+            for (u32 done = 0; done * stride < left; done += CHUNKS / 2) {
 #pragma unroll
-                for (u32 u = 0; u < CHUNKS; ++u) loaded[u] = load(aligned + u / 2 * stride + u % 2 * 16);
+                for (u32 u = 0; u < CHUNKS; ++u) {
+                    const u32 offset = (done + u / 2) * stride;
+                    loaded[u] = load(from - skew + (offset < left ? offset : 0) + u % 2 * 16);
+                }
 #pragma unroll
                 for (u32 u = 0; u < CHUNKS / 2; ++u) {
-                    judge(half + u, realign(loaded[2 * u], loaded[2 * u + 1], skew), 16, even);
+                    const u32 offset = (done + u) * stride;
+                    const Chunk got = realign(loaded[2 * u], loaded[2 * u + 1], skew);
+                    if (offset + 16 <= left) judge(done + u, got, 16, masks);
+                    else if (offset < left) judge(done + u, got, left - offset, masks);
                 }
-            }
-        } else if (has_room) {
-            // The end of a row, or a short one.
-#pragma unroll 1
-            for (u32 u = 0; u * stride < left; u += 2) {
-                const u8 *aligned = from - skew + u * stride;
-                const bool has_second = (u + 1) * stride < left;
-                loaded[0] = load(aligned), loaded[1] = load(aligned + 16);
-                if (has_second) loaded[2] = load(aligned + stride), loaded[3] = load(aligned + stride + 16);
-                const Masks masks = masks_of(a.paint, threadIdx.x & 1);
-                judge(u, realign(loaded[0], loaded[1], skew), min(left - u * stride, 16u), masks);
-                if (!has_second) break;
-                judge(u + 1, realign(loaded[2], loaded[3], skew), min(left - (u + 1) * stride, 16u), masks);
             }
         } else {
 #pragma unroll 1

@@ -9,8 +9,6 @@
 //! [`ContextGuard`] fails code of your own that leaves contexts changed.
 //! The driver is loaded at run time, so building needs no CUDA toolkit. The `cli` feature, which is
 //! on by default, is needed only for the `copycheck` binary.
-// Without the command, the parts that only it uses are left idle.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("copycheck supports 64-bit little-endian Linux only");

@@ -12,6 +12,8 @@ use crate::text::join;
 
 /// How many batches' worth of round trips are timed, after one that opens the contexts.
 const BATCHES: usize = 8;
+/// How many round trips a case makes, each with new data, where arrays are reused.
+const REUSES: usize = 8;
 /// How many of the costliest calls are named.
 const NAMED_CALLS: usize = 6;
 
@@ -22,21 +24,24 @@ pub fn profile(row: Row, spent: &Profile, cases: u64) -> (Row, String) {
     calls.sort_by_key(|(_, nanoseconds)| std::cmp::Reverse(*nanoseconds));
     let in_driver: u64 = calls.iter().map(|(_, nanoseconds)| nanoseconds).sum();
     let costliest = calls.iter().take(NAMED_CALLS).map(|(call, time)| format!("{} {:.1}", call.name(), each(*time)));
-    let note = format!("{}, in us a case: {}.", row.name, join(costliest, ", "));
-    let row = row.with("in the driver (us)", each(in_driver));
-    (row.with("our own (us)", each(spent.busy.saturating_sub(in_driver))), note)
+    let note = format!("{}, in µs each: {}.", row.name, join(costliest, ", "));
+    let row = row.with("in the driver (µs)", each(in_driver));
+    (row.with("our own (µs)", each(spent.busy.saturating_sub(in_driver))), note)
 }
 
 /// `supervisor` has started with `setup`, which asks for a profile.
 pub fn small_cases(supervisor: &mut Supervisor, setup: &Setup, facts: &Facts, gpu: Gpu) -> Result<Section, Stopped> {
     let (mut rows, mut notes) = (Vec::new(), Vec::new());
-    for (lanes, name) in [(1, "one lane"), (4, "4 contexts on one GPU")] {
-        let id = format!("format=f32x1,extent=128x128,api=2d,submit=stream,lanes={lanes},gpus={gpu}");
+    for (lanes, rounds) in [(1, 1), (4, 1), (1, REUSES), (4, REUSES)] {
+        let crew = if lanes == 1 { "one lane" } else { "4 contexts" };
+        let name = format!("{crew}, {}", if rounds == 1 { "new arrays" } else { "reused arrays" });
+        let id = format!("format=f32x1,extent=128x128,api=2d,submit=stream,rounds={rounds},lanes={lanes},gpus={gpu}");
+        let trips = lanes * rounds;
         let case: Case = id.parse().expect("the ID is valid for any GPU");
         let mut worst = obstacle(&case, setup, facts).unwrap_or(Standing::Passed);
         let salted = |salt| Listed::from(Case { salt, ..case.clone() });
-        let cases: Vec<Listed> = (0..((BATCHES + 1) * BATCH / lanes) as u64).map(salted).collect();
-        let (warm_up, timed) = cases.split_at(BATCH / lanes);
+        let cases: Vec<Listed> = (0..((BATCHES + 1) * BATCH / trips) as u64).map(salted).collect();
+        let (warm_up, timed) = cases.split_at(BATCH / trips);
         let mut run = |cases: &[Listed], supervisor: &mut Supervisor| {
             for batch in cases.chunks(BATCH) {
                 if worst == Standing::Passed {
@@ -54,12 +59,14 @@ pub fn small_cases(supervisor: &mut Supervisor, setup: &Setup, facts: &Facts, gp
         let (spent, seconds) = (run(timed, supervisor)?, began.elapsed().as_secs_f64());
         rows.push(Row::of(name, |row| {
             Trouble::unless_passed(worst, &id)?;
-            let cases = (timed.len() * lanes) as u64;
-            let (row, note) = profile(row.with("cases a second", cases as f64 / seconds), &spent, cases);
+            let cases = (timed.len() * trips) as u64;
+            let (row, note) = profile(row.with("round trips a second", cases as f64 / seconds), &spent, cases);
             notes.push(note);
             Ok(row)
         }));
     }
-    let title = "64 KiB cases with all checks, each with a new array; each lane's round trip counts as one".to_owned();
+    let title = format!(
+        "64 KiB cases on one GPU with all checks, summed over lanes; a reused array makes {REUSES} round trips"
+    );
     Ok(Section { part: Part::SmallCases, title, rows, notes })
 }

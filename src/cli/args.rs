@@ -64,11 +64,15 @@ pub enum Command {
     Bench(Box<super::bench::BenchArgs>),
     /// Print the JSON Schema of a report
     Schema {
+        /// The command that writes it
         #[arg(default_value = "run", ignore_case = true)]
         format: saved::Format,
     },
     /// Print the completions for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the manual page, as roff
     Man,
     #[command(name = WORKER_COMMAND, hide = true)]

@@ -23,7 +23,10 @@ pub enum LabCommand {
     /// Print the names of the built-in scenarios, and what each is about
     List,
     /// Print the file of a built-in scenario, to start your own from
-    Show { name: String },
+    Show {
+        /// One of the names that `lab list` prints
+        name: String,
+    },
     /// Run scenarios and explain them; with none named, all the built-in ones
     #[command(after_help = XID_WARNING)]
     Run(LabRunArgs),
@@ -48,6 +51,7 @@ impl From<VariantArg> for Variant {
 
 #[derive(Debug, Args)]
 pub struct LabRunArgs {
+    /// Built-in scenarios by name, or scenario files
     #[arg(value_name = "NAME or FILE")]
     scenarios: Vec<PathBuf>,
     /// Run only the mistakes, or only their corrected twins
@@ -64,6 +68,7 @@ pub struct LabRunArgs {
 
 #[derive(Debug, Args)]
 pub struct LabExportArgs {
+    /// A built-in scenario by name, or a scenario file
     #[arg(value_name = "NAME or FILE")]
     scenario: PathBuf,
     /// The mistake, or its corrected twin

@@ -23,6 +23,7 @@ pub const BLOCKS_PER_MULTIPROCESSOR: u64 = 24;
 
 /// The kernels, loaded in one context.
 pub struct Kernels {
+    #[cfg(feature = "cli")]
     pub module: Handle,
     functions: Vec<Handle>,
     most_blocks: u64,
@@ -40,6 +41,7 @@ impl Kernels {
     /// Loads the module into the current context.
     pub fn load(driver: &dyn Driver, multiprocessors: u32, owned: &mut Owned) -> Result<Kernels, CallError> {
         // SAFETY: the module's text and the names are static and end in a zero.
+        #[cfg_attr(not(feature = "cli"), expect(unused_variables, reason = "only the lab needs the module"))]
         let (module, functions) = unsafe {
             let image = PTX.as_ptr().cast();
             let module = owned.acquire(driver, Resource::Module, |out| Call::ModuleLoadData { out, image })?;
@@ -48,7 +50,12 @@ impl Kernels {
             };
             (module, Kernel::VARIANTS.iter().map(function).collect::<Result<_, _>>()?)
         };
-        Ok(Kernels { module, functions, most_blocks: u64::from(multiprocessors) * BLOCKS_PER_MULTIPROCESSOR })
+        Ok(Kernels {
+            #[cfg(feature = "cli")]
+            module,
+            functions,
+            most_blocks: u64::from(multiprocessors) * BLOCKS_PER_MULTIPROCESSOR,
+        })
     }
 
     /// Queues a kernel.

@@ -16,9 +16,14 @@ mod watch;
 pub use interpret::MOST_PEERS;
 pub use judge::{LaneResult, Lap, Lineage, Observation, Standing};
 pub use lane::{ArenaSizes, Breakdown, Context, Lane, Task};
+#[cfg(feature = "cli")]
 pub use launch::{Kernels, Launch, array_resource, point_sampling};
 pub use meeting::Meeting;
+#[cfg(feature = "cli")]
 pub use memory::Allocator;
+#[cfg(feature = "cli")]
 pub use resource::{Owned, Resource};
 pub use station::TALLIES;
-pub use watch::{Board, POSTS, Post, Profile, Watched};
+#[cfg(feature = "cli")]
+pub use watch::Profile;
+pub use watch::{Board, POSTS, Post, Watched};

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use crate::driver::{Call, CallId, Driver, Status};
+#[cfg(feature = "cli")]
 use crate::machine::Gpu;
 use crate::plan::Stage;
 
@@ -28,7 +29,7 @@ pub struct Post {
     pub call: AtomicU32,
     /// One more than the case's place in its window. On the first post, the size of that window.
     pub case: AtomicU32,
-    /// See [`Post::stage`].
+    /// The stage of the plan, as a code.
     stage: AtomicU32,
     /// One more than each GPU of the stage's pair, in 16 bits each.
     pair: AtomicU32,
@@ -56,6 +57,7 @@ impl Default for CallTimes {
 }
 
 /// Where the time of all lanes went, in nanoseconds.
+#[cfg(feature = "cli")]
 pub struct Profile {
     pub busy: u64,
     pub calls: Vec<(CallId, u64)>,
@@ -116,6 +118,7 @@ impl Post {
         self.pair.store(pair, Relaxed);
     }
 
+    #[cfg(feature = "cli")]
     pub fn stage(&self) -> Stage {
         match self.stage.load(Relaxed) {
             code @ 0..=5 => {

@@ -46,6 +46,7 @@ pub enum Route {
     Pageable,
 }
 
+#[cfg(feature = "cli")]
 impl Route {
     /// The percentage by which two runs can differ on a healthy machine, however steady each is.
     fn drift(self) -> f64 {
@@ -59,11 +60,13 @@ impl Route {
 }
 
 impl Bandwidth {
+    #[cfg(feature = "cli")]
     fn spread(&self) -> f64 {
         self.high_gb_s - self.low_gb_s
     }
 
     /// The percentage of `before`'s speed that this lacks, if that is beyond the noise; and the noise.
+    #[cfg(feature = "cli")]
     pub(crate) fn slowdown(&self, before: &Bandwidth) -> (Option<f64>, f64) {
         // Both spreads count against the earlier speed, or a slow and wild measurement would explain any loss.
         let percent = |speed: f64| (1e3 * speed / before.median_gb_s.max(1e-3)).round() / 10.0;
@@ -117,7 +120,7 @@ impl Speeds {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "cli"))]
 mod tests {
     use rstest::rstest;
 

@@ -1,10 +1,13 @@
 //! A report's machine as named facts in words, which views show and comparisons hold side by side.
 
-use super::{GpuResult, Options, Report};
+use super::Report;
+#[cfg(feature = "cli")]
+use super::{GpuResult, Options};
 use crate::run::Backend;
-use crate::text::{cuda_version, join, known};
+use crate::text::{cuda_version, known};
 
 /// Facts by name, in the order in which they are shown.
+#[cfg(feature = "cli")]
 pub type Sheet = Vec<(&'static str, String)>;
 
 impl Report {
@@ -24,7 +27,10 @@ impl Report {
     pub(crate) fn library_version(&self) -> Option<&str> {
         self.library.as_ref()?.version.as_deref()
     }
+}
 
+#[cfg(feature = "cli")]
+impl Report {
     /// The facts of the host that bear on copies, but for the driver.
     pub(crate) fn host_facts(&self) -> Sheet {
         let host = &self.host;
@@ -41,7 +47,7 @@ impl Report {
         let list = |items: &[String]| {
             let mut items = items.to_vec();
             items.sort();
-            if items.is_empty() { "none".to_owned() } else { join(items, " ") }
+            if items.is_empty() { "none".to_owned() } else { items.join(" ") }
         };
         let switch = |is_on: &bool| if *is_on { "on" } else { "off" }.to_owned();
         let level =
@@ -60,6 +66,7 @@ impl Report {
     }
 }
 
+#[cfg(feature = "cli")]
 impl GpuResult {
     /// The facts of the GPU that can be set, or go wrong.
     pub(crate) fn facts(&self) -> Sheet {

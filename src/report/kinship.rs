@@ -38,7 +38,7 @@ pub struct Kinship {
 }
 
 /// The step with the memory kinds taken out, which are traits.
-fn kind_of_step(step: &str) -> &str {
+pub(super) fn kind_of_step(step: &str) -> &str {
     match step {
         _ if step.starts_with("copy") && !step.contains("array") => "linear copy",
         _ if step.starts_with("check of mip level") => "check of another mip level",

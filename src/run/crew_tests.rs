@@ -57,7 +57,7 @@ fn a_lane_finishes_its_window_whichever_call_another_is_stuck_in() {
             meeting: Meeting::new(2),
         });
         let (answers, inbox) = channel();
-        (0..).zip(&hands).for_each(|(lane, hand)| hand.run(&window, lane, &answers));
+        (0..).zip(&hands).for_each(|(lane, hand)| hand.run(&window, lane, None, &answers));
         inbox
     };
     gate.countdown.store(u64::MAX, SeqCst);

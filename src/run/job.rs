@@ -72,6 +72,7 @@ pub struct Job {
     pub(crate) lanes: Option<u32>,
     pub(crate) expect_gpus: Option<u32>,
     pub(crate) expect_driver: Option<Version>,
+    #[cfg(feature = "cli")]
     pub(crate) nvml_lib: Option<PathBuf>,
     /// The one MIG instance to show to the driver, in place of `CUDA_VISIBLE_DEVICES`.
     pub(crate) mask: Option<String>,
@@ -108,6 +109,7 @@ impl Default for Job {
             lanes: None,
             expect_gpus: None,
             expect_driver: None,
+            #[cfg(feature = "cli")]
             nvml_lib: None,
             mask: None,
             obstacle: None,

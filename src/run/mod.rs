@@ -1,6 +1,8 @@
 //! Runs a job: selects its cases, has lanes carry them out, and folds the outcomes into a report.
 
 mod crew;
+#[cfg(test)]
+mod crew_tests;
 mod drive;
 mod executor;
 mod history;

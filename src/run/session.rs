@@ -88,10 +88,12 @@ impl Session {
         Start { backend, facts: Facts::clone(&self.outfit.facts), library }
     }
 
+    #[cfg(feature = "cli")]
     pub fn setup(&self) -> &Setup {
         &self.setup
     }
 
+    #[cfg(feature = "cli")]
     pub fn driver(&self) -> Arc<dyn crate::driver::Driver> {
         self.outfit.driver.clone()
     }

@@ -52,9 +52,10 @@ fn an_injected_fault_that_spoils_nothing_is_no_pass() {
 #[test]
 fn small_cases_say_where_the_time_goes() {
     let outcome = on("gpus=1,mode=exclusive", "bench --only small-cases --json -").exits(0).says("cuCtxSynchronize");
-    let report = outcome.says("4 contexts on one GPU  skipped").json();
+    let report = outcome.says("4 contexts, reused arrays  skipped").json();
     assert!(
-        figure(&report, "one lane", "in the driver (us)") > 0.0 && figure(&report, "one lane", "our own (us)") > 0.0
+        figure(&report, "one lane, new arrays", "in the driver (µs)") > 0.0
+            && figure(&report, "one lane, new arrays", "our own (µs)") > 0.0
     );
 }
 

@@ -11,7 +11,7 @@ use crate::run::Backend;
 /// Among fewer nodes or GPUs than this, none is the odd one out.
 const QUORUM: usize = 3;
 
-fn sort_by<'a, K: Ord>(entries: &'a mut [Entry], key: impl Fn(&Entry) -> K) -> BTreeMap<K, Vec<&'a mut Entry>> {
+fn sort_by<K: Ord>(entries: &mut [Entry], key: impl Fn(&Entry) -> K) -> BTreeMap<K, Vec<&mut Entry>> {
     let mut sorted = BTreeMap::<_, Vec<_>>::new();
     entries.iter_mut().for_each(|entry| sorted.entry(key(entry)).or_default().push(entry));
     sorted

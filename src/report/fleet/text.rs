@@ -9,6 +9,9 @@ use crate::text::{counted, grouped, join};
 /// The most names that are printed for one group.
 const NAMED: usize = 6;
 
+/// Nodes, each with what is said of it.
+type Reasons<'a> = Vec<(&'a Node, &'a [String])>;
+
 impl State {
     pub fn word(self) -> &'static str {
         match self {
@@ -22,7 +25,7 @@ impl State {
 
 impl Fleet {
     /// For failing, untested, silent, slow and odd in turn, the nodes that are so, each with the reasons.
-    pub fn concerns(&self) -> [(&'static str, Vec<(&Node, &[String])>); 5] {
+    pub fn concerns(&self) -> [(&'static str, Reasons<'_>); 5] {
         let those = |reasons: &dyn Fn(&Node) -> Option<&[String]>| {
             self.nodes.iter().filter_map(|node| Some((node, reasons(node)?))).collect()
         };

@@ -9,6 +9,7 @@ use super::damage::picture;
 use super::parts::{ROWS, clipped, command, folded, keep, left_out, long_list};
 use super::tone::Tone;
 use crate::report::fleet::Node;
+use crate::report::kinship::kind_of_step;
 use crate::report::{FailureKind, Report};
 use crate::text::{counted, grouped};
 use crate::verify::{Cause, Failure};
@@ -31,28 +32,15 @@ struct Sort<'a> {
     listed: Vec<Placed<'a>>,
 }
 
-/// For each kind that stands for several steps, as "linear copy" does, their cause and first word, and its name.
-fn wider_steps(report: &Report) -> BTreeMap<(Cause, &str), &str> {
-    let firsts = report.failure_kinds.iter().take(ROWS).filter_map(|kind| Some((kind, report.first_of(kind)?)));
-    let wider = firsts.filter(|(kind, first)| kind.step != first.step);
-    wider.map(|(kind, first)| ((kind.cause, first_word(&first.step)), kind.step.as_str())).collect()
-}
-
-fn first_word(step: &str) -> &str {
-    step.split_once(' ').map_or(step, |(word, _)| word)
-}
-
 /// At most `limit` failures, with the first of every kind among them, the commonest kind first.
 fn sort<'a>(failures: Vec<Placed<'a>>, report: Option<&'a Report>, limit: usize) -> (Vec<Sort<'a>>, usize) {
-    let (mut sorts, wider) = (BTreeMap::<_, Sort>::new(), report.map(wider_steps).unwrap_or_default());
+    let mut sorts = BTreeMap::<_, Sort>::new();
     for kind in report.iter().flat_map(|report| &report.failure_kinds) {
         sorts.entry((kind.cause, kind.step.as_str())).or_default().known.push(kind);
     }
     let mut marked = Vec::new();
     for placed in failures {
-        let (cause, step) = (placed.1.cause, placed.1.step.as_str());
-        let wide = wider.get(&(cause, first_word(step))).filter(|_| !sorts.contains_key(&(cause, step)));
-        let key = (cause, wide.copied().unwrap_or(step));
+        let key = (placed.1.cause, kind_of_step(&placed.1.step));
         let sort = sorts.entry(key).or_default();
         sort.count += 1;
         marked.push((sort.count == 1, key, placed));
