@@ -29,18 +29,28 @@ pub fn side_by_side(site: &mut Site) -> Section {
         Row::of(format!("{rank}D"), |row| {
             let (keys, _) = keys(size, "f32x1", rank);
             let (bare, checked) = (site.time_rounds(&keys, false)?, site.time_rounds(&keys, true)?);
-            let steps = site.time_steps(&keys)?;
+            let (steps, host) = (site.time_steps(&keys)?, site.time_on_host(extent(size, 4, rank), rank));
+            let row = row.with("bare (ms)", 1e3 * bare).with("all checks (ms)", 1e3 * checked);
+            let row = match (row.with("over bare", checked / bare), host) {
+                (row, Ok(host)) => row.with("host-checked (ms)", 1e3 * host).with("times faster", host / checked),
+                (row, Err(skip @ Trouble::Skipped(_))) => {
+                    notes.push(format!("{rank}D, host-checked, is {skip}."));
+                    row
+                }
+                (_, Err(trouble)) => return Err(trouble),
+            };
             let [fill, compare, witness, memset, copy] = Effort::ALL.map(|effort| 1e3 * steps.all(effort));
             notes.push(format!(
                 "{rank}D, in ms: two copies {copy:.2}, memset {memset:.2}; fill {fill:.2}, three compares {compare:.2}, \
                  witness {witness:.2}."
             ));
-            let host = site.time_on_host(extent(size, 4, rank), rank)?;
-            let row = row.with("bare (ms)", 1e3 * bare).with("all checks (ms)", 1e3 * checked);
-            Ok(row.with("over bare", checked / bare).with("host-checked (ms)", 1e3 * host).with("times faster", host / checked))
+            Ok(row)
         })
     });
-    let title = format!("Round trip of {} of f32x1; median of {ROUNDS}, and of 3 on the host", ByteSize(size));
+    let title = format!(
+        "Round trip of {} of f32x1; median of {ROUNDS}, and of 3 on the host, with one thread and pageable memory",
+        ByteSize(size)
+    );
     Section { part: Part::RoundTrip, title, rows: rows.into(), notes }
 }
 

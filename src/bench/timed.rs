@@ -5,7 +5,7 @@ use super::model::median;
 use super::site::Site;
 use crate::case::{Case, Legality};
 use crate::gpu::{Lap, Meeting, Task};
-use crate::plan::{Check, Draw, Given, Plan, Slot, Stage, Step, Sum, Target, lower};
+use crate::plan::{Check, Draw, Given, Plan, Slot, Stage, Step, Target, lower};
 use crate::text::digest;
 
 /// How many rounds are timed, after one that is not.
@@ -93,11 +93,8 @@ impl Site<'_> {
         let mut timed = Timed { plan, stream, laps: Vec::new(), timers: Vec::new() };
         rounds.for_each(|round| rewrite(&mut timed, round));
 
-        // Rounds with no check of their own pass the first round's data on, so its last check ends the plan too.
-        let is_last = |(_, step): &&(Stage, Step)| matches!(step, Step::Check(Check { sum: Some(Sum::After), .. }));
         let Timed { mut plan, laps, timers, .. } = timed;
-        let last = plan.steps.iter().rfind(is_last).cloned();
-        plan.steps.extend(last.into_iter().chain([(Stage::Wait, Step::Settle)]).chain(laps));
+        plan.steps.extend([(Stage::Wait, Step::Settle)].into_iter().chain(laps));
         plan.steps.splice(0..0, timers.into_iter().map(|timer| (Stage::Setup, Step::CreateTimer(timer))));
 
         let (context, task) = (self.lane.context(), Task { case: Some(&case), plan });
@@ -106,16 +103,19 @@ impl Site<'_> {
         Trouble::unless_passed(result.standing, &id).map(|()| result.laps)
     }
 
-    /// The median seconds of a round, from its first call to the verdict. Without checks, only its copies and memset.
+    /// The median seconds of a round, from its first call to the verdict. Without checks, from its first copy to
+    /// its last: the fill comes before that, and the check of the result after it.
     pub fn time_rounds(&mut self, keys: &str, has_checks: bool) -> Result<f64, Trouble> {
         let laps = self.run(keys, |timed, round| {
-            let is_check = |step: &(Stage, Step)| {
-                matches!(Effort::of(step), Some(Effort::Fill | Effort::Compare | Effort::Witness))
-            };
-            let is_kept = |step: &&(Stage, Step)| has_checks || !(is_check(step) || matches!(step.1, Step::Settle));
+            let is_copy = |step: &(Stage, Step)| Effort::of(step) == Some(Effort::Copy);
+            let copies = round.iter().position(is_copy).zip(round.iter().rposition(is_copy)).filter(|_| !has_checks);
+            let span = copies.map_or(0..round.len(), |(first, last)| first..last + 1);
+            let is_kept = |(_, step): &&(Stage, Step)| has_checks || !matches!(step, Step::Check(_));
+            timed.plan.steps.extend_from_slice(&round[..span.start]);
             timed.mark(None);
-            timed.plan.steps.extend(round.iter().filter(is_kept).cloned());
+            timed.plan.steps.extend(round[span.clone()].iter().filter(is_kept).cloned());
             timed.mark(Some(0));
+            timed.plan.steps.extend_from_slice(&round[span.end..]);
         })?;
         Ok(median(laps.iter().map(|lap| lap.seconds).collect()))
     }

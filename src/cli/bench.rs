@@ -1,8 +1,7 @@
 //! `copycheck bench`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use clap::builder::BoolishValueParser;
@@ -29,7 +28,7 @@ pub struct BenchArgs {
     /// Measure only these parts [default: all]
     #[arg(long, env = "COPYCHECK_ONLY", value_name = "PARTS", value_delimiter = ',', ignore_case = true)]
     only: Vec<Part>,
-    /// The bytes in a large round trip, 1MiB to 64GiB [default: 1GiB, or less on a GPU with under 16 GiB]
+    /// The bytes in a large round trip, 1MiB to 64GiB [default: 1GiB, or less on a GPU with under 12 GiB]
     #[arg(long, env = "COPYCHECK_SIZE", value_name = "SIZE", value_parser = trip_size)]
     size: Option<u64>,
     #[command(flatten)]
@@ -75,7 +74,7 @@ pub fn bench(args: &BenchArgs) -> Result<Exit, Error> {
         problems: Vec::new(),
         sections: Vec::new(),
     };
-    let mut printed = Ok(());
+    let (mut printed, mut strikes) = (Ok(()), 0);
     let mut print =
         |text: &str| printed = std::mem::replace(&mut printed, Ok(())).and(Destination::print_beside(&[&json], text));
     let prepared = job.prepare(&setup, &mut Supervisor::new(job.timeout, interrupt.clone()), |_| ())?;
@@ -100,7 +99,10 @@ pub fn bench(args: &BenchArgs) -> Result<Exit, Error> {
         );
         for &part in Part::value_variants().iter().filter(|part| args.only.is_empty() || args.only.contains(part)) {
             let order = Order { part, gpu: gpu.ordinal, size, sizes: args.sizes.clone(), managed: args.managed };
-            let section = measure(&job, &setup, &start, order, &interrupt)?;
+            // Each part gets a new worker, so that neither a crash nor a warm cache carries over.
+            let mut supervisor = Supervisor::new(job.timeout, interrupt.clone());
+            let section = measure(&job, &setup, &start, order, &mut supervisor)?;
+            strikes += supervisor.strikes();
             print(&format!("\n{section}"));
             report.sections.push(section);
         }
@@ -108,8 +110,8 @@ pub fn bench(args: &BenchArgs) -> Result<Exit, Error> {
     });
     if let Err(Stopped::Unusable(problem)) = measured {
         report.problems.push(problem);
-    } else if job.inject.as_ref().is_some_and(|fault| !fault.entry().is_slowdown()) && !report.has_failed() {
-        report.problems.push("a fault was injected, and no check noticed it".to_owned());
+    } else if !report.has_failed() {
+        report.problems.extend(job.inject.as_ref().and_then(|fault| fault.complaint(strikes)));
     }
     (report.interrupted, report.elapsed_s) = (interrupt.load(Relaxed), began.elapsed().as_millis() as f64 / 1000.0);
     let report = report.closed();
@@ -118,21 +120,19 @@ pub fn bench(args: &BenchArgs) -> Result<Exit, Error> {
         .unless(json.as_ref().map_or(Ok(()), |json| json.write_json(&report)).and(printed))
 }
 
-/// Each part gets a new worker, so that neither a crash nor a warm cache carries over.
 fn measure(
     job: &Job,
     setup: &Setup,
     start: &Start,
     order: Order,
-    interrupt: &Arc<AtomicBool>,
+    supervisor: &mut Supervisor,
 ) -> Result<Section, Stopped> {
-    let mut supervisor = Supervisor::new(job.timeout, interrupt.clone());
     if order.part == Part::Quick {
-        return Ok(quick(job, order.gpu, &mut supervisor));
+        return Ok(quick(job, order.gpu, supervisor));
     }
     supervisor.start(setup)?;
     match order.part {
-        Part::SmallCases => bench::small_cases(&mut supervisor, setup, &start.facts, order.gpu),
+        Part::SmallCases => bench::small_cases(supervisor, setup, &start.facts, order.gpu),
         _ => supervisor.measure(order),
     }
 }

@@ -73,7 +73,7 @@ pub unsafe fn host_bytes<'a>(address: Handle, expected: &Expectation) -> &'a mut
 
 impl Lane {
     /// Fills the slots that are given.
-    pub(super) fn begin<'a>(&mut self, task: &'a Task, contexts: &[Context]) -> Run<'a> {
+    pub(super) fn begin<'a>(&mut self, task: &'a Task, place: usize, contexts: &[Context]) -> Run<'a> {
         let mut resolve = |given: &Given| {
             let seat = match *given {
                 Given::Empty(_) => return Ok(0),
@@ -85,7 +85,7 @@ impl Lane {
             self.stations[index].is_in_use = true;
             Ok(match *given {
                 Given::Kernels(_) => index as Handle,
-                Given::Stream(_, kind) => self.stations[index].stream(kind),
+                Given::Stream(_, kind) => self.stations[index].stream(kind, place),
                 _ => context.handle,
             })
         };

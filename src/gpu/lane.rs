@@ -147,7 +147,7 @@ impl Lane {
     ///
     /// `contexts` holds each context that the plans name.
     pub fn run(&mut self, tasks: &[Task], contexts: &[Context], member: Member) -> Result<Vec<LaneResult>, Breakdown> {
-        let mut runs: Vec<Run> = tasks.iter().map(|task| self.begin(task, contexts)).collect();
+        let mut runs: Vec<Run> = (0..).zip(tasks).map(|(place, task)| self.begin(task, place, contexts)).collect();
         self.meet(&member);
         loop {
             let mut must_wait = false;

@@ -15,12 +15,15 @@ use crate::plan::{Allocation, StreamKind};
 
 /// The most checks that may be queued in one context between two waits.
 pub const TALLIES: u64 = 4096;
+/// The cases of a window take turns among this many non-blocking streams, so that their small kernels overlap.
+const TURNS: usize = 4;
 const TALLY: u64 = size_of::<Tally>() as u64;
 
 pub struct Station {
     pub seat: Seat,
     pub context: Handle,
     pub kernels: Kernels,
+    /// One of each kind, then the further non-blocking ones.
     streams: Vec<Handle>,
     /// The result slots on the device, and their copy on the host.
     tallies: [Handle; 2],
@@ -45,7 +48,7 @@ impl Station {
             let descriptor = &Shape::D1.descriptor(Dims([1; 3]), Format::U8X1, false);
             // SAFETY: the memset stays within the slots, and the descriptor outlives its call.
             unsafe {
-                for &kind in StreamKind::VARIANTS {
+                for &kind in StreamKind::VARIANTS.iter().chain(&[StreamKind::NonBlocking; TURNS - 1]) {
                     let flags = if kind == StreamKind::Blocking { 0 } else { abi::STREAM_NON_BLOCKING };
                     streams.push(owned.acquire(driver, Resource::Stream, |out| Call::StreamCreate { out, flags })?);
                 }
@@ -74,8 +77,12 @@ impl Station {
         }
     }
 
-    pub fn stream(&self, kind: StreamKind) -> Handle {
-        self.streams[kind as usize]
+    /// The stream of the case at `place` in its window.
+    pub fn stream(&self, kind: StreamKind, place: usize) -> Handle {
+        match (kind, place % TURNS) {
+            (StreamKind::NonBlocking, turn @ 1..) => self.streams[StreamKind::VARIANTS.len() + turn - 1],
+            _ => self.streams[kind as usize],
+        }
     }
 
     /// A zeroed result slot: its number and its address.

@@ -52,7 +52,8 @@ impl Census {
                 }
             }
         }
-        let known = || survey.gpus.iter().flat_map(|gpu| gpu.instances.iter().chain([&gpu.uuid]));
+        let surveyed = || survey.gpus.iter().flat_map(|gpu| gpu.instances.iter().chain([&gpu.uuid]));
+        let known = || surveyed().map(String::as_str).chain(shown.iter().copied());
         let strangers = named().filter(|entry| !known().any(|uuid| bare(uuid).starts_with(&bare(entry))));
         census
             .problems
@@ -118,6 +119,7 @@ mod tests {
     #[case::instances_of_a_named_gpu("aa:11+22 bb:33", "GPU-11", Some("GPU-aa"), "MIG-22", "")]
     #[case::instances_of_an_ordinal("aa:11+22 bb:33", "GPU-11", Some("0"), "MIG-22", "")]
     #[case::named_and_gone("aa", "GPU-aa", Some("GPU-aa,GPU-bb"), "", "GPU-bb, which is not there")]
+    #[case::named_and_kept_from_nvml("aa", "GPU-aa GPU-bb", Some("GPU-aa,GPU-bb"), "", "")]
     #[case::no_instance("aa: bb", "GPU-bb", None, "", "no instance")]
     fn a_device_is_tested_or_excluded_or_a_problem(
         #[case] gpus: &str,

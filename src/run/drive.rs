@@ -12,7 +12,6 @@ use crate::case::{Case, Legality, Seat};
 use crate::gpu::Standing;
 use crate::machine::{Facts, Host};
 use crate::report::{Ledger, Report, Totals};
-use crate::text::counted;
 
 /// The most cases that go to the executor at once.
 pub const BATCH: usize = 2048;
@@ -81,13 +80,8 @@ pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Re
         shrink_all(shrinker, job.shrink, &mut ledger).map(|()| is_complete)
     });
     let has_noticed = ledger.totals().failed + ledger.totals().waived > 0;
-    match job.inject.as_ref().filter(|_| outcome.is_ok() && !has_noticed).map(|fault| (fault, executor.strikes())) {
-        Some((_, 0)) => ledger.problem("the injected fault never struck, so this run says nothing about it"),
-        Some((fault, strikes)) if !fault.entry().is_slowdown() => {
-            ledger.problem(format!("the injected fault struck {}, and no check noticed", counted(strikes, "time")))
-        }
-        _ => {}
-    }
+    let unnoticed = job.inject.as_ref().filter(|_| outcome.is_ok() && !has_noticed);
+    unnoticed.and_then(|fault| fault.complaint(executor.strikes())).into_iter().for_each(|text| ledger.problem(text));
     if outcome.is_ok() {
         ledger.loaded(&executor.files());
     }

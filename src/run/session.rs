@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::iter::Peekable;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::channel;
@@ -171,7 +172,10 @@ impl Session {
             let roster = Roster::new(window, self.setup.seed, orders.attempt);
             // This thread keeps ahead of one lane. Several make their own plans side by side.
             let lone = Some(&crew.lanes[..]).filter(|lanes| lanes.len() == 1 && hindrance.is_none());
-            let plans = lone.map(|lanes| roster.plans(&self.outfit.facts, sample_room, lanes[0].0));
+            // After a panic the lane plans for itself, so that the panic is held against the right window.
+            let plan =
+                |lane| catch_unwind(AssertUnwindSafe(|| roster.plans(&self.outfit.facts, sample_room, lane))).ok();
+            let plans = lone.and_then(|lanes| plan(lanes[0].0));
             Some((roster, plans, hindrance))
         };
         let mut next = prepare();

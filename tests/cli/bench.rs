@@ -45,8 +45,19 @@ fn wrong_bytes_get_no_time(
 }
 
 #[test]
+fn a_copy_dropped_in_a_bare_round_is_noticed() {
+    sim("bench --only round-trip --size 1MiB --inject drop-upload:after=3:times=1").exits(1).says("FAILED");
+}
+
+#[test]
+fn a_baseline_past_the_cap_leaves_the_other_figures() {
+    let outcome = sim("bench --only round-trip --size 1MiB --max-host-memory 1MiB --json -").exits(0);
+    assert!(figure(&outcome.says("host-checked, is skipped").json(), "3D", "over bare") > 1.0);
+}
+
+#[test]
 fn an_injected_fault_that_spoils_nothing_is_no_pass() {
-    sim("bench --only scaling --size 1MiB --inject pool-offset").exits(3).says("no check noticed");
+    sim("bench --only scaling --size 1MiB --inject pool-offset").exits(3).says("never struck");
 }
 
 #[test]

@@ -74,11 +74,12 @@ fn a_program_has_only_the_helpers_and_kernels_that_it_uses() {
 }
 
 #[rstest]
-#[case::rounds("extent=64x64,lanes=2,rounds=1000", 250_000)]
+#[case::rounds("extent=64x64,lanes=2,rounds=1000", 80_000)]
 #[case::memsets("path=device-device,format=u8x1,extent=9x202x202,region=8x200x200,memset=d8", 800_000)]
 #[case::pieces("path=device-array,extent=64x64x32,api=batch,pieces=20000,submit=stream", 800_000)]
 fn repeated_steps_give_a_short_program(#[case] case: &str, #[case] most: usize) {
-    let bytes = source(case).len();
+    // The kernels' text, in lines that start with a quote, is the same however long the plan is.
+    let bytes: usize = source(case).lines().filter(|line| !line.starts_with('"')).map(str::len).sum();
     assert!(bytes < most, "{bytes} bytes");
 }
 

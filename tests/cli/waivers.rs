@@ -68,7 +68,7 @@ fn a_waiver_that_covers_nothing_is_reported() {
 fn waivers_alone_do_not_pass_a_gpu() {
     let desk = Desk::new();
     desk.write("w.toml", "[[waiver]]\ncase = '*'\nreason = 'everything'");
-    let run = "run --waivers w.toml --inject skip-kernel --devices 0";
+    let run = "run --waivers w.toml --inject copy-error:leg=any --devices 0";
     desk.run(&format!("{run} --case extent=9 --junit -"))
         .exits(0)
         .says("0 passed, 0 failed, 1 waived")

@@ -7,6 +7,7 @@ use strum::VariantNames;
 
 use super::catalogue::{CATALOGUE, Entry};
 use super::trigger::{Keys, Site, Trigger};
+use crate::text::counted;
 
 /// Every key, ordered so that each site takes a prefix of the list.
 const KEYS: [&str; 9] = ["every", "after", "times", "gpu", "context", "memory", "leg", "from", "to"];
@@ -19,7 +20,7 @@ const KEYS: [&str; 9] = ["every", "after", "times", "gpu", "context", "memory", 
 /// | `context=N` | under the Nth context that the process obtained, from 0 |
 /// | `after=N` | once N matching calls have gone by |
 /// | `every=N` | the Nth matching call since the last strike, or the next that it can change |
-/// | `times=N` | N times in all |
+/// | `times=N` | N times in each process |
 /// | `memory=KIND` | that kind of linear memory |
 /// | `leg=LEG` | `to-array`, `from-array` or `any` copies |
 /// | `from=GPU`, `to=GPU` | copies from one context's memory to another's, on those GPUs |
@@ -34,6 +35,15 @@ impl Fault {
     /// Its row of the catalogue.
     pub fn entry(&self) -> &'static Entry {
         &CATALOGUE[self.index]
+    }
+
+    /// What is wrong with a run in which it struck so often and nothing failed.
+    pub fn complaint(&self, strikes: u64) -> Option<String> {
+        match strikes {
+            0 => Some("the injected fault never struck, so this run says nothing about it".to_owned()),
+            _ if self.entry().is_slowdown() => None,
+            _ => Some(format!("the injected fault struck {}, and no check noticed", counted(strikes, "time"))),
+        }
     }
 
     pub(super) fn trigger(&self) -> Trigger {

@@ -247,7 +247,9 @@ impl Outcome {
         }
         (self.failed, self.passed) = (self.failed | lane, self.passed & !lane);
         self.failed_pairs.extend(found.pair);
-        self.causes.push(found.cause);
+        // A failure that another case may be to blame for stays one that no waiver covers.
+        let is_unplaced = matches!(self.standing, Standing::Failed(_)) && self.causes.is_empty();
+        self.causes.extend((!is_unplaced).then_some(found.cause));
         match &mut self.standing {
             Standing::Failed(failure) => failure
                 .notes
@@ -323,5 +325,20 @@ impl Executor for Supervisor {
 
     fn strikes(&self) -> u64 {
         self.past_strikes + self.worker.as_ref().map_or(0, |worker| worker.posts()[0].strikes.load(Relaxed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_salvaged_does_not_place_a_crash_that_did_not_recur() {
+        let crash = Outcome::from(Standing::Failed(Box::new(Failure::new(Cause::Crash, ""))));
+        for (causes, then) in [(vec![], vec![]), (vec![Cause::Crash], vec![Cause::Crash, Cause::Zeros])] {
+            let mut outcome = Outcome { causes, ..crash.clone() };
+            outcome.salvage(Failure { lane: 1, ..Failure::new(Cause::Zeros, "") });
+            assert_eq!(outcome.causes, then);
+        }
     }
 }

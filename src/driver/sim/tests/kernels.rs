@@ -161,8 +161,13 @@ fn whole(rig: &Rig, format: u32, bytes: &[u8]) -> ImageArgs {
 #[rstest]
 fn a_foreign_texture_reads_zeros_or_the_contexts_own(#[values(Kernel::Witness, Kernel::WitnessWhole)] kernel: Kernel) {
     let rig = Rig::new("");
-    let a = whole(&rig, format::U32, &box_bytes(32, 2));
-    assert_eq!(tally_of(&rig, kernel, a), clean(64, box_sum(32, 2)));
+    // The fast witness takes no masks.
+    let words = (0..8).map(|word| mix(PAINT.key + word));
+    let bytes: Vec<u8> = words.clone().flat_map(u64::to_le_bytes).collect();
+    let sum =
+        words.flat_map(|word| [word >> 32, word & 0xffff_ffff]).fold(0, |sum: u64, half| sum.wrapping_add(half * half));
+    let a = ImageArgs { paint: Paint::random(PAINT.key), ..whole(&rig, format::U32, &bytes) };
+    assert_eq!(tally_of(&rig, kernel, a), clean(64, sum));
     rig.context(0);
     assert_eq!(tally_of(&rig, kernel, a), Tally { wrong: 16, first_wrong: !0, ..clean(64, 0) });
     assert_eq!(whole(&rig, format::U32, &[3, 0, 0, 0].repeat(16)).image, a.image);
