@@ -16,14 +16,16 @@ fn copycheck(arguments: &str, folder: &Path) -> Command {
 fn main() -> std::io::Result<()> {
     let scratch = tempfile::tempdir()?;
     let run = |options: &str| {
-        let line = format!("run --backend sim --sim-gpus 8 --node-name NODE --run-id bench --json - {options}");
+        let line = format!("run --backend sim --sim-gpus 8 --node-name NODE --json - {options}");
         copycheck(&line, scratch.path()).output().map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
     };
-    let (healthy, failing, mut bytes) = (run("")?, run("--inject drop-copy:gpu=3 --shrink 0s")?, 0);
-    for (folder, failure_rate) in [("baseline", usize::MAX), ("nodes", 50)] {
+    // The baseline is a run of its own: `fleet` will not compare a report with itself.
+    let (earlier, later) = (run("--run-id before")?, run("--run-id after")?);
+    let (failing, mut bytes) = (run("--run-id after --inject drop-copy:gpu=3 --shrink 0s")?, 0);
+    for (folder, healthy, failure_rate) in [("baseline", &earlier, usize::MAX), ("nodes", &later, 50)] {
         fs::create_dir(scratch.path().join(folder))?;
         for node in 1..=NODES {
-            let text = if node % failure_rate == 0 { &failing } else { &healthy }.replace("NODE", &format!("n{node}"));
+            let text = if node % failure_rate == 0 { &failing } else { healthy }.replace("NODE", &format!("n{node}"));
             bytes += if folder == "nodes" { text.len() } else { 0 };
             fs::write(scratch.path().join(format!("{folder}/n{node}.json")), text)?;
         }
