@@ -91,6 +91,11 @@ pub struct Findings {
 }
 
 impl Standing {
+    /// Why it did not run, if it did not.
+    pub fn hindrance(&self) -> Option<String> {
+        if let Standing::NotRun(reason) = self { Some(reason.clone()) } else { None }
+    }
+
     pub fn weight(&self) -> u8 {
         match self {
             Standing::Passed => 0,

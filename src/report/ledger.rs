@@ -199,7 +199,11 @@ impl<'a> Ledger<'a> {
                 totals.not_run += 1;
                 note(&mut self.not_run, &reason, id);
             }
-            Standing::Failed(_) if is_waived => totals.waived += 1,
+            Standing::Failed(_) if is_waived => {
+                totals.waived += 1;
+                // A waiver covers what failed, and not a lane beside it that could not be tested.
+                outcome.hindrance.iter().for_each(|reason| note(&mut self.not_run, reason, id));
+            }
             Standing::Failed(failure) => {
                 totals.failed += 1;
                 let gpu = case.seats().get(failure.lane as usize).map_or(0, |seat| seat.gpu.0);
@@ -297,6 +301,9 @@ impl<'a> Ledger<'a> {
                 Counts { waived: 0, not_run: 0, .. } => {
                     Some(format!("nothing ran on GPU {ordinal}; select more cases, or leave it out with --devices"))
                 }
+                Counts { waived: 0, .. } => Some(format!(
+                    "nothing ran on GPU {ordinal}, as its cases ended on a waived failure of another GPU; select more cases"
+                )),
                 // Someone who chooses cases may choose only known failures.
                 _ if report.selection.is_part() || proven.contains(&Gpu(ordinal)) => None,
                 _ => Some(format!(

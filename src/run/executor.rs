@@ -38,6 +38,8 @@ pub struct Outcome {
     pub failed_pairs: Vec<[u32; 2]>,
     /// The cause of each lane's failure; none if another case may be the one at fault.
     pub causes: Vec<Cause>,
+    /// Why a lane could not run, which another lane's failure outweighs in `standing`.
+    pub hindrance: Option<String>,
     pub bytes: u64,
     pub is_host_checked: bool,
     pub observations: Vec<Observation>,
@@ -51,6 +53,7 @@ impl From<Standing> for Outcome {
             failure.map_or((0, Vec::new()), |failure| (1 << failure.lane, Vec::from_iter(failure.pair)));
         Outcome {
             causes: failure.iter().map(|failure| failure.cause).collect(),
+            hindrance: standing.hindrance(),
             standing,
             passed: 0,
             failed,

@@ -285,6 +285,7 @@ impl Outcome {
             self.failed_pairs.extend(failure.pair);
             self.causes.push(failure.cause);
         }
+        self.hindrance = self.hindrance.take().or_else(|| standing.hindrance());
         self.bytes += result.bytes_verified;
         self.laps.extend(result.laps);
         self.is_host_checked |= result.is_host_checked;

@@ -45,6 +45,15 @@ fn a_crash_is_waived_only_by_name() {
     with_waiver("case = '*'; cause = 'crash'", "crash").exits(0).says("1 waived");
 }
 
+#[rstest]
+#[case::held("STANDIN_MACHINE=gpus=2,sick=1,mode=held STANDIN_FAULT=drop-copy", "", "did not run")]
+#[case::taken_down("COPYCHECK_INJECT=crash:gpu=0", "cause = 'crash'", "nothing ran on GPU 1")]
+fn a_waiver_does_not_cover_a_gpu_that_went_untested(#[case] variables: &str, #[case] key: &str, #[case] words: &str) {
+    let desk = Desk::new();
+    desk.write("w.toml", format!("[[waiver]]\ncase = '*'\nreason = 'x'\n{key}"));
+    desk.run(&format!("{variables} run --waivers w.toml {TWO_LANES}")).exits(3).says("1 waived").says(words);
+}
+
 #[test]
 fn a_range_never_covers_an_unknown_driver() {
     let desk = Desk::new();
