@@ -54,20 +54,24 @@ impl Census {
         }
         let surveyed = || survey.gpus.iter().flat_map(|gpu| gpu.instances.iter().chain([&gpu.uuid]));
         let known = || surveyed().map(String::as_str).chain(shown.iter().copied());
-        let strangers = named().filter(|entry| !known().any(|uuid| bare(uuid).starts_with(&bare(entry))));
-        census
-            .problems
-            .extend(strangers.map(|entry| format!("CUDA_VISIBLE_DEVICES names {entry}, which is not there")));
+        let (found, strangers): (Vec<&&str>, Vec<_>) =
+            named().partition(|entry| known().any(|uuid| bare(uuid).starts_with(&bare(entry))));
+        let absent = |entry| format!("CUDA_VISIBLE_DEVICES names {entry}, which is not there");
+        census.problems.extend(strangers.into_iter().map(absent));
 
-        // An ordinal cannot be matched with one of NVML's GPUs, but the entries can be counted.
-        let (asked, reached) = (entries.as_ref().map(Vec::len), shown.len() + census.further.len());
+        // An ordinal cannot be matched with one of NVML's GPUs, but the entries can be counted. Each counts once,
+        // or one GPU's instances would make up for another GPU.
+        let is_named = |uuid: &str| names(uuid) || survey.find(uuid).is_some_and(|gpu| names(&gpu.uuid));
+        let reached = found.len() + shown.iter().filter(|uuid| !is_named(uuid)).count();
+        let asked = entries.as_ref().map(Vec::len);
         if asked.is_none_or(|asked| asked > reached) {
             census.problems.extend(survey.lost.iter().cloned());
         }
         if let Some(asked) = asked.filter(|&asked| asked > reached && census.problems.is_empty()) {
             let list = if excluded > 0 { &mut census.problems } else { &mut census.warnings };
             let asked = counted(asked as u64, "GPU");
-            list.push(format!("CUDA_VISIBLE_DEVICES names {asked}, and only {reached} can be reached; correct it"));
+            let remedy = if has_mig && has_ordinals { "with MIG, name them by UUID" } else { "correct it" };
+            list.push(format!("CUDA_VISIBLE_DEVICES names {asked}, and only {reached} can be reached; {remedy}"));
         }
         let warning = || format!("CUDA_VISIBLE_DEVICES leaves out {} that NVML shows", counted(excluded, "device"));
         census.warnings.extend((excluded > 0).then(warning));
@@ -118,6 +122,10 @@ mod tests {
     #[case::instances_of_a_job("aa:11+22+33", "GPU-11", Some("MIG-11,MIG-33"), "MIG-33", "")]
     #[case::instances_of_a_named_gpu("aa:11+22 bb:33", "GPU-11", Some("GPU-aa"), "MIG-22", "")]
     #[case::instances_of_an_ordinal("aa:11+22 bb:33", "GPU-11", Some("0"), "MIG-22", "")]
+    #[case::instances_are_no_lost_gpu("aa:11+22 lost", "GPU-11", Some("0,1"), "MIG-22", "lost")]
+    #[case::instances_are_no_hidden_gpu("aa:11+22 bb:33+44", "GPU-11", Some("0,1"), "MIG-22", "name them by UUID")]
+    #[case::uuid_and_hidden_ordinal("aa:11+22 bb:33", "GPU-11", Some("GPU-aa,1"), "MIG-22", "name them by UUID")]
+    #[case::instances_of_two_named_gpus("aa:11+22 bb:33 lost", "GPU-11", Some("GPU-aa,GPU-bb"), "MIG-22 MIG-33", "")]
     #[case::named_and_gone("aa", "GPU-aa", Some("GPU-aa,GPU-bb"), "", "GPU-bb, which is not there")]
     #[case::named_and_kept_from_nvml("aa", "GPU-aa GPU-bb", Some("GPU-aa,GPU-bb"), "", "")]
     #[case::no_instance("aa: bb", "GPU-bb", None, "", "no instance")]
