@@ -77,6 +77,18 @@ fn a_slow_node_fails_past_the_threshold() {
 }
 
 #[test]
+fn a_slow_node_is_not_its_own_measure() {
+    let (desk, four_gpus) = (Desk::new(), |serial| format!("STANDIN_MACHINE=gpus=4,memory=256MiB,serial={serial}"));
+    node(&desk, "now", 1, &four_gpus(10));
+    node(&desk, "now", 2, &format!("{} STANDIN_FAULT=slow-copy", four_gpus(20)));
+    assert_eq!(named(&desk.run("fleet now --max-slowdown 20").exits(1), "failing"), ["n2"]);
+    desk.run("fleet now/n2.json --max-slowdown 20").exits(3).says("no bandwidth to hold against");
+    // Nor is the first node on a new driver.
+    desk.edit("now/n2.json", "now/n2.json", |report| report["host"]["driver_version"] = "595.1".into());
+    assert_eq!(named(&desk.run("fleet now --max-slowdown 20").exits(1).says("595.1"), "failing"), ["n2"]);
+}
+
+#[test]
 fn no_report_and_another_runs_report_are_both_silence() {
     let desk = fleet_with("COPYCHECK_RUN_ID=later");
     desk.write("nodes.txt", "n1\nn2\nn3\nn4\nn5\n");
@@ -105,6 +117,8 @@ fn a_weaker_run_or_a_second_try_passes_no_node() {
     desk.run("fleet now").exits(3).says("it ran on the simulator");
     desk.edit("now/n1.json", "now/n1.json", |report| report["selection"]["cells"] = Value::Array(Vec::new()));
     desk.run("fleet now/n1.json now/n2.json").exits(3).says("only some cases");
+    desk.run("run --duration 1ms --node-name n2 --run-id now --json now/n2.json").exits(0);
+    assert_eq!(named(&desk.run("fleet now/n1.json now/n2.json").exits(3).says("ran a soak"), "untested"), ["n2"]);
 }
 
 #[test]

@@ -20,6 +20,7 @@ pub struct Entry {
     pub backend: Backend,
     /// Whether only some cases or GPUs were chosen.
     pub is_part: bool,
+    pub is_soak: bool,
     /// Whether its driver is the one that its baseline had.
     pub has_kept_driver: bool,
     /// Whether its bandwidth has been held against anything.
@@ -115,6 +116,7 @@ impl Entry {
             backend: report.backend,
             is_part: report.selection.is_part()
                 || (report.is_pass() && report.gpus.iter().any(|gpu| gpu.counts.checked() == 0)),
+            is_soak: report.selection.is_soak,
             has_kept_driver: false,
             has_compared_speeds: false,
             model: report.gpus.first().map(|gpu| gpu.name.clone()).unwrap_or_default(),

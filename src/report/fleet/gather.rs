@@ -172,7 +172,8 @@ impl Inquiry {
 fn mark_weaker_runs(entries: &mut [Entry]) {
     let has_real = entries.iter().any(|entry| entry.backend == Backend::Cuda);
     let has_whole = entries.iter().any(|entry| !entry.is_part);
-    for Entry { node, backend, is_part, .. } in entries {
+    let has_matrix = entries.iter().any(|entry| !entry.is_part && !entry.is_soak);
+    for Entry { node, backend, is_part, is_soak, .. } in entries {
         if has_real && *backend == Backend::Sim {
             node.worsen(State::Untested, "it ran on the simulator".to_owned());
         } else if has_whole && *is_part {
@@ -180,6 +181,8 @@ fn mark_weaker_runs(entries: &mut [Entry]) {
                 State::Untested,
                 "it ran only some cases or GPUs, where others ran the whole matrix".to_owned(),
             );
+        } else if has_matrix && *is_soak {
+            node.worsen(State::Untested, "it ran a soak of random cases, where others ran the matrix".to_owned());
         }
     }
 }

@@ -52,8 +52,17 @@ pub fn find_odd(entries: &mut [Entry]) {
     }
 }
 
-/// The groups, the largest first. Notes each GPU that is slower than its group.
+/// What the GPUs of some nodes usually reach.
+struct Usual {
+    speeds: Vec<Bandwidth>,
+    /// How many of the nodes timed anything.
+    nodes: usize,
+}
+
+/// The groups, the largest first. Notes each GPU that is slower than its like.
 pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup> {
+    let by_hardware = sort_by(entries, |entry| entry.hardware.clone());
+    let on_any_driver: BTreeMap<_, _> = by_hardware.into_iter().map(|(name, like)| (name, Usual::of(&like))).collect();
     let mut groups = Vec::new();
     for ((hardware, driver), members) in sort_by(entries, |entry| (entry.hardware.clone(), entry.driver.clone())) {
         let (mut pairs, mut cells) = (BTreeMap::<_, Counts>::new(), BTreeMap::<_, Counts>::new());
@@ -64,43 +73,54 @@ pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup>
                 .for_each(|pair| *pairs.entry((pair.from, pair.to, pair.access.clone())).or_default() += pair.counts);
             entry.cells.iter().for_each(|(name, counts)| *cells.entry(name.clone()).or_default() += *counts);
         }
-        let group = NodeGroup {
+        // The first few nodes on a new driver would otherwise be their own measure.
+        let usual = Usual::of(&members);
+        let measure = if usual.nodes >= QUORUM { &usual } else { &on_any_driver[&hardware] };
+        let nodes = members.iter().map(|entry| entry.node.name.clone()).collect();
+        members.into_iter().for_each(|entry| note_slow(entry, measure, max_slowdown));
+        groups.push(NodeGroup {
             hardware,
             driver,
-            nodes: members.iter().map(|entry| entry.node.name.clone()).collect(),
-            bandwidth: usual_speeds(&members),
+            nodes,
+            bandwidth: usual.speeds,
             pairs: pairs.into_iter().map(|((from, to, access), counts)| Pair { from, to, access, counts }).collect(),
             cells: cells.into_iter().collect(),
-        };
-        members.into_iter().for_each(|entry| note_slow(entry, &group.bandwidth, max_slowdown));
-        groups.push(group);
+        });
     }
     groups.sort_by_key(|group| std::cmp::Reverse(group.nodes.len()));
     groups
 }
 
-fn usual_speeds(members: &[&mut Entry]) -> Vec<Bandwidth> {
-    let mut kinds = BTreeMap::<_, (&Bandwidth, Vec<f64>)>::new();
-    for speed in members.iter().flat_map(|entry| &entry.bandwidth) {
-        kinds.entry((speed.route, &speed.kind, speed.bytes)).or_insert((speed, Vec::new())).1.push(speed.median_gb_s);
+impl Usual {
+    fn of(members: &[&mut Entry]) -> Usual {
+        let mut kinds = BTreeMap::<_, (&Bandwidth, Vec<f64>)>::new();
+        for speed in members.iter().flat_map(|entry| &entry.bandwidth) {
+            let kind = kinds.entry((speed.route, &speed.kind, speed.bytes));
+            kind.or_insert((speed, Vec::new())).1.push(speed.median_gb_s);
+        }
+        let usual = |(first, mut speeds): (&Bandwidth, Vec<f64>)| {
+            speeds.sort_by(f64::total_cmp);
+            // The faster of two middle values, so that one slow node of two shows.
+            let median_gb_s = speeds[speeds.len() / 2];
+            Bandwidth { gpu: 0, median_gb_s, ..first.clone().with_samples(speeds) }
+        };
+        let nodes = members.iter().filter(|entry| !entry.bandwidth.is_empty()).count();
+        Usual { speeds: kinds.into_values().map(usual).collect(), nodes }
     }
-    kinds.into_values().map(|(first, speeds)| Bandwidth { gpu: 0, ..first.clone() }.with_samples(speeds)).collect()
 }
 
-fn note_slow(
-    Entry { bandwidth, node, has_compared_speeds, .. }: &mut Entry,
-    usual: &[Bandwidth],
-    max_slowdown: Option<f64>,
-) {
+fn note_slow(Entry { bandwidth, node, has_compared_speeds, .. }: &mut Entry, usual: &Usual, max_slowdown: Option<f64>) {
     let against_usual = |own: &Bandwidth| {
-        let usual = usual.iter().find(|usual| (&usual.kind, usual.bytes) == (&own.kind, own.bytes))?;
+        let usual = usual.speeds.iter().find(|usual| (&usual.kind, usual.bytes) == (&own.kind, own.bytes))?;
         // The slow GPUs themselves widen the lower quartile, and must not pass for noise.
         (usual.samples as usize >= QUORUM)
             .then(|| Speed::of(&Bandwidth { low_gb_s: usual.median_gb_s, ..usual.clone() }, own))
     };
     let mut slow: Vec<Speed> = bandwidth.iter().filter_map(against_usual).collect();
-    if max_slowdown.is_some() && slow.is_empty() && !*has_compared_speeds && node.state == State::Pass {
-        let reason = "--max-slowdown is given, and it has no bandwidth to hold against a baseline or three like GPUs";
+    // A node's own GPUs show one that is slow, but not that all are.
+    let is_measured = *has_compared_speeds || (!slow.is_empty() && usual.nodes > 1);
+    if max_slowdown.is_some() && !is_measured && node.state == State::Pass {
+        let reason = "--max-slowdown is given, and it has no bandwidth to hold against a baseline or like nodes";
         node.worsen(State::Untested, reason.to_owned());
     }
     slow.retain(|speed| speed.slowdown.is_some());
