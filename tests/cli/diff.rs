@@ -164,6 +164,7 @@ fn upgrade_runs_both_drivers_and_says_what_it_did_not_try() {
     upgrade(&desk, "--to 580.1.2").exits(0).says("The driver did not change");
     upgrade(&desk, "--to 595.45.04 --inject drop-copy").exits(1).says("New failures").says("595.45.04 --seed");
     upgrade(&desk, "--to 595.45.04 --inject slow-copy --max-slowdown 20").exits(1).says("Slowdowns");
+    upgrade(&desk, "--to 595.45.04 --inject drop-copy:after=99999").exits(3).says("never struck");
 }
 
 #[test]

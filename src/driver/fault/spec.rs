@@ -37,12 +37,15 @@ impl Fault {
         &CATALOGUE[self.index]
     }
 
+    /// The words that each [complaint](Fault::complaint) starts with.
+    pub(crate) const COMPLAINT: &str = "the injected fault";
+
     /// What is wrong with a run in which it struck so often and nothing failed.
     pub fn complaint(&self, strikes: u64) -> Option<String> {
         match strikes {
-            0 => Some("the injected fault never struck, so this run says nothing about it".to_owned()),
+            0 => Some(format!("{} never struck, so this run says nothing about it", Fault::COMPLAINT)),
             _ if self.entry().is_slowdown() => None,
-            _ => Some(format!("the injected fault struck {}, and no check noticed", counted(strikes, "time"))),
+            _ => Some(format!("{} struck {}, and no check noticed", Fault::COMPLAINT, counted(strikes, "time"))),
         }
     }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::compare::Sides;
 use super::{Finding, Findings};
+use crate::driver::fault::Fault;
 use crate::report::{Counts, GpuResult, Group, Pair, Report};
 use crate::text::{counted, grouped};
 use crate::verify::Failure;
@@ -157,6 +158,7 @@ impl Findings {
         for problem in &after.problems {
             match before.problems.contains(problem) {
                 true => self.obstacles.push(format!("both runs could not test in full: {problem}")),
+                false if problem.contains(Fault::COMPLAINT) => self.obstacles.push(problem.clone()),
                 false => self.lost_coverage.push(Finding::new("could not test", problem)),
             }
         }
