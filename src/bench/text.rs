@@ -63,7 +63,7 @@ impl BenchReport {
         let mut lines: Vec<String> =
             self.problems.iter().map(|problem| format!("Could not measure: {problem}")).collect();
         let meaning = match self.verdict {
-            Verdict::Pass => "whatever was timed was also found right",
+            Verdict::Pass => "every timed copy was also found right",
             Verdict::Fail => "a check failed",
             Verdict::Inconclusive => "not everything could be measured",
         };
