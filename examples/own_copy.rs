@@ -35,6 +35,10 @@ fn upload(image: sys::CUdeviceptr, pitch: usize, array: sys::CUarray) -> Result<
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
+    // SAFETY: it only tries to load the library, without which cudarc would panic.
+    if !unsafe { sys::is_culib_present() } {
+        return Err("this example needs an NVIDIA driver and a GPU".into());
+    }
     let _context = CudaContext::new(0)?;
     let (mut image, mut pitch, mut array) = (0, 0, std::ptr::null_mut());
     let format = sys::CUarray_format::CU_AD_FORMAT_FLOAT;

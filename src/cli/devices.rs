@@ -13,7 +13,7 @@ use crate::case::Shape;
 use crate::machine::{Facts, GpuFacts, Host, LoadedLibrary, Survey, SurveyedGpu};
 use crate::report::SIMULATOR_NOTICE;
 use crate::run::process::Node;
-use crate::run::{Backend, Start, Stopped};
+use crate::run::{Backend, Start, Stopped, unknown_gpu};
 use crate::text::{cuda_version, join, known};
 
 #[derive(Serialize)]
@@ -33,7 +33,9 @@ struct Inventory {
 pub fn devices(args: &DevicesArgs) -> Result<Exit, Error> {
     let (job, [json]) = (args.node.job().devices(args.gpus.devices.clone()), Destination::check_all([&args.json])?);
     let node = Node::open(&job, Default::default())?;
-    let problems: Vec<String> = node.surprise().into_iter().chain(node.census.problems.clone()).collect();
+    let unknown = node.start.as_ref().ok().and_then(|start| unknown_gpu(&job, &start.facts));
+    let problems: Vec<String> =
+        node.surprise().into_iter().chain(unknown).chain(node.census.problems.clone()).collect();
     let Node { host, start, survey: nvml, census, .. } = node;
     let Start { backend, facts, library } = start?;
     // With a GPU missing, the list of those that are there is what the user needs most.

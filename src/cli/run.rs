@@ -47,14 +47,20 @@ pub fn run(args: &RunArgs) -> Result<Exit, Error> {
     let job = Job { duration: args.duration, ..args.test.job()? };
     let reports = args.reports.check(&args.test.inputs())?;
     let (folder, started) = (args.repro.as_deref().map(Folder::create).transpose()?, OnceCell::new());
-    let mut report = test(&job, interrupt_flag()?, |start, selection| {
-        if start.backend == Backend::Sim {
+    let announce = |backend| {
+        if backend == Backend::Sim {
             let why = if job.backend == Backend::Auto { " This machine has no NVIDIA driver or GPU." } else { "" };
             let _ = reports.print(&format!("{SIMULATOR_NOTICE}{why}"));
         }
+    };
+    let mut report = test(&job, interrupt_flag()?, |start, selection| {
+        announce(start.backend);
         let named = selection.cases().take(job.cases.len()).map(|(_, listed)| listed.case);
         started.get_or_init(|| (named.collect::<Vec<_>>(), start.facts.clone()));
     })?;
+    if started.get().is_none() {
+        announce(report.backend);
+    }
 
     let exported = folder
         .zip(started.get())

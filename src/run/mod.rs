@@ -24,4 +24,6 @@ pub use executor::InProcess;
 pub use executor::{Executor, Listed, Outcome, Start, Stopped};
 pub use job::{Backend, Job, JobError};
 pub use select::Selection;
+#[cfg(feature = "cli")]
+pub use select::unknown_gpu;
 pub use setup::Setup;

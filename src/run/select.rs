@@ -60,9 +60,11 @@ pub fn miscount(job: &Job, found: usize) -> Option<String> {
 
 /// Why the machine does not have the GPUs that the job asks for.
 pub fn missing_gpus(job: &Job, facts: &Facts) -> Option<String> {
-    if let Some(problem) = miscount(job, facts.gpus.len()) {
-        return Some(problem);
-    }
+    miscount(job, facts.gpus.len()).or_else(|| unknown_gpu(job, facts))
+}
+
+/// Names a GPU that the job chooses and the driver does not show.
+pub fn unknown_gpu(job: &Job, facts: &Facts) -> Option<String> {
     let found = counted(facts.gpus.len() as u64, "GPU");
     let named = job.cases.iter().flat_map(|case| case.clone().placed(&[Gpu(0)]).contexts()).map(|seat| seat.gpu);
     let missing = job.devices.iter().copied().map(Gpu).chain(named).find(|&gpu| facts.gpu(gpu).is_none())?;

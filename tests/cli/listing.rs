@@ -79,6 +79,13 @@ fn devices_gives_what_the_driver_says() {
 #[test]
 fn devices_shows_the_gpus_that_are_there_when_one_is_missing() {
     loaded("devices --expect-gpus 3").exits(3).says("GPU 1  ").says("expected 3 GPUs");
+    loaded("devices --devices 9").exits(3).says("GPU 1  ").says("GPU 9 was asked for");
+}
+
+#[test]
+fn a_simulated_run_that_cannot_begin_says_what_it_is_first_and_last() {
+    let stdout = sim("run --devices 7").exits(3).stdout;
+    assert!([stdout.lines().next(), stdout.lines().last()].iter().all(|line| line.unwrap().starts_with("SIMULATOR")));
 }
 
 #[test]
