@@ -3,7 +3,7 @@
 use rstest::rstest;
 
 use crate::common::Outcome;
-use crate::rig::Desk;
+use crate::rig::{Desk, make_host_busy};
 
 /// A quick run that has failures, skips, peer pairs and bandwidth to lose.
 const RUN: &str = "run --node-name n1 --cell */reported --cell */bandwidth --cell all/small/peers";
@@ -96,6 +96,14 @@ fn a_slowdown_shows_and_fails_only_past_the_threshold() {
     desk.run("diff a.json b.json --max-slowdown 10% --junit -").exits(1).says("<failure");
     desk.run("diff b.json a.json --max-slowdown 10").exits(0);
     desk.run("diff a.json b.json --max-slowdown NaN").exits(2);
+}
+
+#[test]
+fn a_loss_on_a_busy_host_is_noted_and_is_no_slowdown() {
+    let desk = Desk::new();
+    desk.run(&format!("{RUN} --json a.json")).exits(0);
+    desk.edit("a.json", "busy.json", make_host_busy);
+    desk.run("diff a.json busy.json --max-slowdown 10").exits(0).says("GPU 1, 2d array to pinned is").says("busy host");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::Value;
 
 use crate::common::Outcome;
-use crate::rig::Desk;
+use crate::rig::{Desk, make_host_busy};
 
 /// Writes the report of node `n<number>` into `folder`. `variables` say what is special about it.
 fn node(desk: &Desk, folder: &str, number: u32, variables: &str) {
@@ -86,6 +86,17 @@ fn a_slow_node_is_not_its_own_measure() {
     // Nor is the first node on a new driver.
     desk.edit("now/n2.json", "now/n2.json", |report| report["host"]["driver_version"] = "595.1".into());
     assert_eq!(named(&desk.run("fleet now --max-slowdown 20").exits(1).says("595.1"), "failing"), ["n2"]);
+}
+
+#[test]
+fn a_node_with_a_busy_host_is_odd_and_does_not_fail() {
+    let desk = fleet_with("");
+    node(&desk, "old", 4, "");
+    desk.edit("now/n4.json", "now/n4.json", make_host_busy);
+    for reports in ["now", "now/n4.json --baseline old"] {
+        let outcome = desk.run(&format!("fleet {reports} --max-slowdown 10")).exits(0).says("busy host");
+        assert_eq!(named(&outcome, "odd"), ["n4"]);
+    }
 }
 
 #[test]

@@ -49,6 +49,16 @@ pub fn could_not_test(outcome: Outcome, words: &[&str]) -> Value {
     report
 }
 
+/// Halves every pinned copy's speed in a report and makes it unsteady, as other work on the host does.
+pub fn make_host_busy(report: &mut Value) {
+    for speed in report["bandwidth"].as_array_mut().unwrap().iter_mut().filter(|speed| speed["route"] == "pinned") {
+        let idle = speed["median_gb_s"].as_f64().unwrap();
+        for (name, share) in [("low_gb_s", 0.48), ("median_gb_s", 0.5), ("high_gb_s", 0.52)] {
+            speed[name] = (idle * share).into();
+        }
+    }
+}
+
 /// A folder to keep reports in, which commands are run from.
 pub struct Desk(TempDir);
 

@@ -70,11 +70,14 @@ impl Findings {
     }
 
     pub(super) fn compare_speeds(&mut self, sides: &Sides) {
+        let run = &sides.after.bandwidth;
         for old in &sides.before.bandwidth {
             let is_same = |new: &&Bandwidth| {
                 (Some(new.gpu), &new.kind, new.bytes) == (sides.later(old.gpu), &old.kind, old.bytes)
             };
-            self.speeds.extend(sides.after.bandwidth.iter().find(is_same).map(|new| Speed::of(old, new)));
+            let Some(new) = run.iter().find(is_same) else { continue };
+            self.speeds.push(Speed::of(old, new, run));
+            self.notes.extend(Speed::doubt(old, new, run));
         }
         let missing = sides.before.bandwidth.len() - self.speeds.len();
         self.notes
@@ -83,8 +86,20 @@ impl Findings {
 }
 
 impl Speed {
-    pub fn of(before: &Bandwidth, after: &Bandwidth) -> Speed {
-        let (slowdown, noise) = after.slowdown(before);
+    /// The words that each [doubt](Speed::doubt) ends with.
+    pub const DOUBT: &str = "all its pinned copies were unsteady, as on a busy host; repeat it on an idle one";
+
+    /// Says that a loss would be a slowdown on an idle host, if it would.
+    pub fn doubt(before: &Bandwidth, after: &Bandwidth, run: &[Bandwidth]) -> Option<String> {
+        after.is_excused(before, run).then(|| {
+            let (Bandwidth { gpu, kind, median_gb_s: is, .. }, was) = (after, before.median_gb_s);
+            format!("GPU {gpu}, {kind} is {is:.1} GB/s against {was:.1}, which counts as noise: {}", Speed::DOUBT)
+        })
+    }
+
+    /// `run` is all that was measured with `after`.
+    pub fn of(before: &Bandwidth, after: &Bandwidth, run: &[Bandwidth]) -> Speed {
+        let (slowdown, noise) = after.slowdown(before, run);
         let (before_gb_s, after_gb_s) = (before.median_gb_s, after.median_gb_s);
         Speed { gpu: after.gpu, kind: after.kind.clone(), before_gb_s, after_gb_s, slowdown, noise }
     }

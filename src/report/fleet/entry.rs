@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{Node, State};
-use crate::report::diff::Findings;
+use crate::report::diff::{Findings, Speed};
 use crate::report::waivers::WaiverState;
 use crate::report::{Bandwidth, Counts, Pair, Report, Verdict};
 use crate::run::Backend;
@@ -151,6 +151,8 @@ impl Entry {
             }
         }
         node.slow.extend(abridged(findings.slowdowns().map(|speed| since(speed.to_string()))));
+        let doubts = findings.notes.iter().filter(|note| note.ends_with(Speed::DOUBT));
+        node.odd.extend(abridged(doubts.cloned().map(since)));
         node.odd.extend(abridged(findings.changes.iter().map(|change| since(change.to_string()))));
     }
 }

@@ -110,13 +110,15 @@ impl Usual {
 }
 
 fn note_slow(Entry { bandwidth, node, has_compared_speeds, .. }: &mut Entry, usual: &Usual, max_slowdown: Option<f64>) {
-    let against_usual = |own: &Bandwidth| {
+    let usual_for = |own: &Bandwidth| {
         let usual = usual.speeds.iter().find(|usual| (&usual.kind, usual.bytes) == (&own.kind, own.bytes))?;
         // The slow GPUs themselves widen the lower quartile, and must not pass for noise.
-        (usual.samples as usize >= QUORUM)
-            .then(|| Speed::of(&Bandwidth { low_gb_s: usual.median_gb_s, ..usual.clone() }, own))
+        (usual.samples as usize >= QUORUM).then(|| Bandwidth { low_gb_s: usual.median_gb_s, ..usual.clone() })
     };
-    let mut slow: Vec<Speed> = bandwidth.iter().filter_map(against_usual).collect();
+    let pairs = || bandwidth.iter().filter_map(|own| Some((usual_for(own)?, own)));
+    let mut slow: Vec<Speed> = pairs().map(|(usual, own)| Speed::of(&usual, own, bandwidth)).collect();
+    let doubts = pairs().filter_map(|(usual, own)| Speed::doubt(&usual, own, bandwidth));
+    node.odd.extend(abridged(doubts.map(|doubt| format!("among like GPUs, {doubt}"))));
     // A node's own GPUs show one that is slow, but not that all are.
     let is_measured = *has_compared_speeds || (!slow.is_empty() && usual.nodes > 1);
     if max_slowdown.is_some() && !is_measured && node.state == State::Pass {
