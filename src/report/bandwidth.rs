@@ -80,12 +80,6 @@ impl Bandwidth {
         self.route == Route::Pinned && pinned().count() > 1 && pinned().all(is_unsteady)
     }
 
-    /// Whether only a busy link keeps this from being a slowdown.
-    #[cfg(feature = "cli")]
-    pub(crate) fn is_excused(&self, before: &Bandwidth, run: &[Bandwidth]) -> bool {
-        self.slowdown(before, run).0.is_none() && self.slowdown(before, &[]).0.is_some()
-    }
-
     /// The percentage of `before`'s speed that this lacks, if that is beyond the noise; and the noise.
     ///
     /// `run` is all that was measured with this. A disturbance of the earlier run can make nothing look slower.
@@ -183,6 +177,5 @@ mod tests {
         };
         let (before, run) = (pinned(&(0, 38.5, 1.7)), Vec::from_iter(run.iter().map(pinned)));
         assert_eq!(run[0].slowdown(&before, &run).0.is_some(), is_slower);
-        assert_eq!(run[0].is_excused(&before, &run), !is_slower);
     }
 }

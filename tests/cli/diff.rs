@@ -99,11 +99,15 @@ fn a_slowdown_shows_and_fails_only_past_the_threshold() {
 }
 
 #[test]
-fn a_loss_on_a_busy_host_is_noted_and_is_no_slowdown() {
+fn a_loss_on_a_busy_host_is_neither_a_regression_nor_within_a_threshold() {
     let desk = Desk::new();
     desk.run(&format!("{RUN} --json a.json")).exits(0);
     desk.edit("a.json", "busy.json", make_host_busy);
-    desk.run("diff a.json busy.json --max-slowdown 10").exits(0).says("GPU 1, 2d array to pinned is").says("busy host");
+    for options in ["", "--max-slowdown 60"] {
+        desk.run(&format!("diff a.json busy.json {options}")).exits(0).says("Note: GPU 1, 2d array to pinned is 50%");
+    }
+    let outcome = desk.run("diff a.json busy.json --max-slowdown 10").exits(3);
+    assert!(headline(&outcome).starts_with("CANNOT COMPARE") && headline(&outcome).contains("busy host"), "{outcome}");
 }
 
 #[test]

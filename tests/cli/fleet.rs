@@ -88,14 +88,29 @@ fn a_slow_node_is_not_its_own_measure() {
     assert_eq!(named(&desk.run("fleet now --max-slowdown 20").exits(1).says("595.1"), "failing"), ["n2"]);
 }
 
+#[rstest]
+#[case::two_against_one(1, 2, 1)]
+#[case::three_against_four(4, 3, 1)]
+#[case::one_fast_node_is_no_measure_of_many(1, 3, 0)]
+fn a_slow_driver_is_held_against_another(#[case] fast: u32, #[case] slow: u32, #[case] status: i32) {
+    let desk = Desk::new();
+    (1..=fast).for_each(|number| node(&desk, "now", number, ""));
+    let upgraded = "STANDIN_NVML=driver=595.1 STANDIN_FAULT=slow-copy";
+    (1..=slow).for_each(|number| node(&desk, "now", fast + number, upgraded));
+    let outcome = desk.run("fleet now --max-slowdown 10").exits(status);
+    assert_eq!(named(&outcome, "failing").len(), if status == 1 { slow as usize } else { 0 }, "{outcome}");
+}
+
 #[test]
-fn a_node_with_a_busy_host_is_odd_and_does_not_fail() {
+fn a_node_with_a_busy_host_is_odd_or_untested_and_does_not_fail() {
     let desk = fleet_with("");
     node(&desk, "old", 4, "");
     desk.edit("now/n4.json", "now/n4.json", make_host_busy);
     for reports in ["now", "now/n4.json --baseline old"] {
-        let outcome = desk.run(&format!("fleet {reports} --max-slowdown 10")).exits(0).says("busy host");
-        assert_eq!(named(&outcome, "odd"), ["n4"]);
+        for (options, status, word) in [("", 0, "odd"), ("--max-slowdown 10", 3, "untested")] {
+            let outcome = desk.run(&format!("fleet {reports} {options}")).exits(status).says("busy host");
+            assert_eq!(named(&outcome, word), ["n4"]);
+        }
     }
 }
 

@@ -34,6 +34,7 @@ fn a_waived_failure_is_neither_passed_nor_failed(#[case] keys: &str, #[case] fau
 #[case::only_one_of_the_failed_gpus("case = '*'; gpu = '0000:10:00.0'", "flip-bit")]
 #[case::other_driver("case = '*'; driver = '>=595'", "flip-bit")]
 #[case::crash("case = '*'", "crash")]
+#[case::crash_that_takes_another_gpu_down("case = '*'; cause = 'crash'; gpu = '0000:10:00.0'", "crash:gpu=0")]
 #[case::sticky_error("case = '*'", "sticky-error")]
 #[case::other_cause("case = '*'; cause = 'flipped-bits'", "drop-copy")]
 fn any_other_failure_still_fails(#[case] keys: &str, #[case] fault: &str) {

@@ -75,9 +75,7 @@ impl Findings {
             let is_same = |new: &&Bandwidth| {
                 (Some(new.gpu), &new.kind, new.bytes) == (sides.later(old.gpu), &old.kind, old.bytes)
             };
-            let Some(new) = run.iter().find(is_same) else { continue };
-            self.speeds.push(Speed::of(old, new, run));
-            self.notes.extend(Speed::doubt(old, new, run));
+            self.speeds.extend(run.iter().find(is_same).map(|new| Speed::of(old, new, run)));
         }
         let missing = sides.before.bandwidth.len() - self.speeds.len();
         self.notes
@@ -86,21 +84,21 @@ impl Findings {
 }
 
 impl Speed {
-    /// The words that each [doubt](Speed::doubt) ends with.
-    pub const DOUBT: &str = "all its pinned copies were unsteady, as on a busy host; repeat it on an idle one";
-
-    /// Says that a loss would be a slowdown on an idle host, if it would.
-    pub fn doubt(before: &Bandwidth, after: &Bandwidth, run: &[Bandwidth]) -> Option<String> {
-        after.is_excused(before, run).then(|| {
-            let (Bandwidth { gpu, kind, median_gb_s: is, .. }, was) = (after, before.median_gb_s);
-            format!("GPU {gpu}, {kind} is {is:.1} GB/s against {was:.1}, which counts as noise: {}", Speed::DOUBT)
-        })
+    /// What to say of a loss that may be the host's doing, and whether it is more than the user allows.
+    pub fn doubt(&self, max_slowdown: Option<f64>) -> Option<(String, bool)> {
+        let (Speed { gpu, kind, .. }, loss) = (self, self.doubtful?);
+        let words = format!(
+            "GPU {gpu}, {kind} is {loss:.0}% slower, but all its pinned copies were unsteady, as on a busy host; \
+             repeat the run on an idle one"
+        );
+        Some((words, max_slowdown.is_some_and(|limit| loss > limit)))
     }
 
     /// `run` is all that was measured with `after`.
     pub fn of(before: &Bandwidth, after: &Bandwidth, run: &[Bandwidth]) -> Speed {
         let (slowdown, noise) = after.slowdown(before, run);
         let (before_gb_s, after_gb_s) = (before.median_gb_s, after.median_gb_s);
-        Speed { gpu: after.gpu, kind: after.kind.clone(), before_gb_s, after_gb_s, slowdown, noise }
+        let doubtful = after.slowdown(before, &[]).0.filter(|_| slowdown.is_none());
+        Speed { gpu: after.gpu, kind: after.kind.clone(), before_gb_s, after_gb_s, slowdown, noise, doubtful }
     }
 }

@@ -136,6 +136,9 @@ impl Diff {
         if max_slowdown.is_some() && findings.speeds.is_empty() && findings.obstacles.is_empty() {
             findings.obstacles.push("--max-slowdown is given, and the runs timed no copy in common".to_owned());
         }
+        for (words, is_past_limit) in findings.speeds.iter().filter_map(|speed| speed.doubt(max_slowdown)) {
+            if is_past_limit { &mut findings.obstacles } else { &mut findings.notes }.push(words);
+        }
         let mut diff = Diff {
             schema_version: SCHEMA_VERSION,
             kind: Kind::Diff,

@@ -72,6 +72,9 @@ pub struct Speed {
     pub slowdown: Option<f64>,
     /// The loss in percent that noise explains.
     pub noise: f64,
+    /// The loss in percent, if only a busy host keeps it within the noise.
+    #[serde(default)]
+    pub doubtful: Option<f64>,
 }
 
 impl Findings {

@@ -151,13 +151,26 @@ impl Entry {
             }
         }
         node.slow.extend(abridged(findings.slowdowns().map(|speed| since(speed.to_string()))));
-        let doubts = findings.notes.iter().filter(|note| note.ends_with(Speed::DOUBT));
-        node.odd.extend(abridged(doubts.cloned().map(since)));
+        node.note_doubts(&findings.speeds, max_slowdown, since);
         node.odd.extend(abridged(findings.changes.iter().map(|change| since(change.to_string()))));
     }
 }
 
 impl Node {
+    /// A loss that a busy host may explain makes a node odd, and untested if it is past the user's limit.
+    pub(super) fn note_doubts(
+        &mut self,
+        speeds: &[Speed],
+        max_slowdown: Option<f64>,
+        frame: impl Fn(String) -> String,
+    ) {
+        let doubts = speeds.iter().filter_map(|speed| speed.doubt(max_slowdown));
+        let (past, within): (Vec<_>, Vec<_>) = doubts.partition(|(_, is_past_limit)| *is_past_limit);
+        let lines = |doubts: Vec<(String, bool)>| abridged(doubts.into_iter().map(|(words, _)| frame(words)));
+        lines(past).into_iter().for_each(|line| self.worsen(State::Untested, line));
+        self.odd.extend(lines(within));
+    }
+
     pub(super) fn worsen(&mut self, state: State, reason: String) {
         self.state = self.state.max(state);
         self.reasons.push(reason);

@@ -61,10 +61,10 @@ struct Usual {
 
 /// The groups, the largest first. Notes each GPU that is slower than its like.
 pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup> {
-    let by_hardware = sort_by(entries, |entry| entry.hardware.clone());
-    let on_any_driver: BTreeMap<_, _> = by_hardware.into_iter().map(|(name, like)| (name, Usual::of(&like))).collect();
+    let sorted = sort_by(entries, |entry| (entry.hardware.clone(), entry.driver.clone()));
+    let usuals: Vec<_> = sorted.iter().map(|((hardware, _), members)| (hardware.clone(), Usual::of(members))).collect();
     let mut groups = Vec::new();
-    for ((hardware, driver), members) in sort_by(entries, |entry| (entry.hardware.clone(), entry.driver.clone())) {
+    for (((hardware, driver), members), (_, usual)) in sorted.into_iter().zip(&usuals) {
         let (mut pairs, mut cells) = (BTreeMap::<_, Counts>::new(), BTreeMap::<_, Counts>::new());
         for entry in &members {
             entry
@@ -73,16 +73,16 @@ pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup>
                 .for_each(|pair| *pairs.entry((pair.from, pair.to, pair.access.clone())).or_default() += pair.counts);
             entry.cells.iter().for_each(|(name, counts)| *cells.entry(name.clone()).or_default() += *counts);
         }
-        // The first few nodes on a new driver would otherwise be their own measure.
-        let usual = Usual::of(&members);
-        let measure = if usual.nodes >= QUORUM { &usual } else { &on_any_driver[&hardware] };
+        // The first nodes on a new driver must not be their own measure, nor a few fast ones that of the many.
+        let like = usuals.iter().filter(|(other, _)| *other == hardware).map(|(_, other)| other);
+        let measure = Usual::best(like.filter(|other| usual.nodes < QUORUM || other.nodes >= usual.nodes));
         let nodes = members.iter().map(|entry| entry.node.name.clone()).collect();
-        members.into_iter().for_each(|entry| note_slow(entry, measure, max_slowdown));
+        members.into_iter().for_each(|entry| note_slow(entry, &measure, max_slowdown));
         groups.push(NodeGroup {
             hardware,
             driver,
             nodes,
-            bandwidth: usual.speeds,
+            bandwidth: usual.speeds.clone(),
             pairs: pairs.into_iter().map(|((from, to, access), counts)| Pair { from, to, access, counts }).collect(),
             cells: cells.into_iter().collect(),
         });
@@ -107,6 +107,20 @@ impl Usual {
         let nodes = members.iter().filter(|entry| !entry.bandwidth.is_empty()).count();
         Usual { speeds: kinds.into_values().map(usual).collect(), nodes }
     }
+
+    /// For each kind of copy, the fastest of some groups. Their nodes and GPUs count together.
+    fn best<'a>(groups: impl Iterator<Item = &'a Usual>) -> Usual {
+        let (mut kinds, mut nodes) = (BTreeMap::<_, Bandwidth>::new(), 0);
+        for group in groups {
+            nodes += group.nodes;
+            for speed in &group.speeds {
+                let best = kinds.entry((&speed.kind, speed.bytes)).or_default();
+                let faster = if speed.median_gb_s >= best.median_gb_s { speed } else { &*best };
+                *best = Bandwidth { samples: best.samples + speed.samples, ..faster.clone() };
+            }
+        }
+        Usual { speeds: kinds.into_values().collect(), nodes }
+    }
 }
 
 fn note_slow(Entry { bandwidth, node, has_compared_speeds, .. }: &mut Entry, usual: &Usual, max_slowdown: Option<f64>) {
@@ -115,14 +129,14 @@ fn note_slow(Entry { bandwidth, node, has_compared_speeds, .. }: &mut Entry, usu
         // The slow GPUs themselves widen the lower quartile, and must not pass for noise.
         (usual.samples as usize >= QUORUM).then(|| Bandwidth { low_gb_s: usual.median_gb_s, ..usual.clone() })
     };
-    let pairs = || bandwidth.iter().filter_map(|own| Some((usual_for(own)?, own)));
-    let mut slow: Vec<Speed> = pairs().map(|(usual, own)| Speed::of(&usual, own, bandwidth)).collect();
-    let doubts = pairs().filter_map(|(usual, own)| Speed::doubt(&usual, own, bandwidth));
-    node.odd.extend(abridged(doubts.map(|doubt| format!("among like GPUs, {doubt}"))));
+    let mut slow: Vec<Speed> =
+        bandwidth.iter().filter_map(|own| Some(Speed::of(&usual_for(own)?, own, bandwidth))).collect();
+    node.note_doubts(&slow, max_slowdown, |doubt| format!("among like GPUs, {doubt}"));
     // A node's own GPUs show one that is slow, but not that all are.
     let is_measured = *has_compared_speeds || (!slow.is_empty() && usual.nodes > 1);
     if max_slowdown.is_some() && !is_measured && node.state == State::Pass {
-        let reason = "--max-slowdown is given, and it has no bandwidth to hold against a baseline or like nodes";
+        let reason = "--max-slowdown is given, and it has no bandwidth to hold against a baseline, or against like nodes \
+                      with three GPUs in all";
         node.worsen(State::Untested, reason.to_owned());
     }
     slow.retain(|speed| speed.slowdown.is_some());

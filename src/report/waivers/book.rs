@@ -40,6 +40,11 @@ impl<'a> Book<'a> {
                         true => outcome.failed_pairs.iter().all(|pair| pair.iter().any(|&gpu| covers(gpu))),
                         false => failed.all(|(_, seat)| covers(seat.gpu.0)),
                     };
+                    // A crash takes the other lanes down unchecked, so it is known only if it is known on their GPUs.
+                    let mut unproven = (0..).zip(case.seats()).filter(|(lane, _)| outcome.passed >> lane & 1 == 0);
+                    let is_on_its_gpus = is_on_its_gpus
+                        && (!outcome.causes.iter().any(|cause| cause.is_incident())
+                            || unproven.all(|(_, seat)| covers(seat.gpu.0)));
                     let is_foreseen =
                         |cause: &Cause| waiver.cause.map_or(!cause.is_incident(), |named| named == *cause);
                     let is_its_cause = !outcome.causes.is_empty() && outcome.causes.iter().all(is_foreseen);
