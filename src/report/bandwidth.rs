@@ -71,7 +71,7 @@ impl Bandwidth {
 
     /// Whether this crossed a link to the host that other work seems to share, judging by all of its `run`.
     ///
-    /// On an idle host some pinned copies repeat to a thousandth. One unsteady kind is no such sign: it may be the
+    /// On an idle host some kind of pinned copy keeps within 1%. One unsteady kind is no such sign: it may be the
     /// driver's doing.
     #[cfg(feature = "cli")]
     fn is_on_a_busy_link(&self, run: &[Bandwidth]) -> bool {

@@ -34,17 +34,17 @@ impl<'a> Book<'a> {
                     WaiverState::Stale
                 }
                 Standing::Failed(failure) => {
-                    let mut failed = (0..).zip(case.seats()).filter(|(lane, _)| outcome.failed >> lane & 1 == 1);
+                    let covers_lanes = |lanes: u64| {
+                        (0..).zip(case.seats()).all(|(lane, seat)| lanes >> lane & 1 == 0 || covers(seat.gpu.0))
+                    };
                     // A copy between two GPUs may be the fault of either.
-                    let is_on_its_gpus = match outcome.failed_pairs.len() == outcome.failed.count_ones() as usize {
+                    let covers_failures = match outcome.failed_pairs.len() == outcome.failed.count_ones() as usize {
                         true => outcome.failed_pairs.iter().all(|pair| pair.iter().any(|&gpu| covers(gpu))),
-                        false => failed.all(|(_, seat)| covers(seat.gpu.0)),
+                        false => covers_lanes(outcome.failed),
                     };
                     // A crash takes the other lanes down unchecked, so it is known only if it is known on their GPUs.
-                    let mut unproven = (0..).zip(case.seats()).filter(|(lane, _)| outcome.passed >> lane & 1 == 0);
-                    let is_on_its_gpus = is_on_its_gpus
-                        && (!outcome.causes.iter().any(|cause| cause.is_incident())
-                            || unproven.all(|(_, seat)| covers(seat.gpu.0)));
+                    let is_incident = outcome.causes.iter().any(|cause| cause.is_incident());
+                    let is_on_its_gpus = covers_failures && (!is_incident || covers_lanes(!outcome.passed));
                     let is_foreseen =
                         |cause: &Cause| waiver.cause.map_or(!cause.is_incident(), |named| named == *cause);
                     let is_its_cause = !outcome.causes.is_empty() && outcome.causes.iter().all(is_foreseen);
