@@ -111,6 +111,35 @@ fn a_loss_on_a_busy_host_is_neither_a_regression_nor_within_a_threshold() {
 }
 
 #[test]
+fn a_slow_driver_is_not_cleared_by_being_unsteady_too() {
+    let desk = Desk::new();
+    desk.run(&format!("{RUN} --json a.json")).exits(0);
+    desk.run(&format!("{RUN} --json b.json --inject slow-copy:every=2")).exits(0);
+    desk.run("diff a.json b.json").exits(0).says("50% slower, but the timings were unsteady");
+    desk.run("diff a.json b.json --max-slowdown 10").exits(3).says("unsteady").says("; both runs used");
+}
+
+#[test]
+fn a_busy_baseline_proves_no_speed_of_an_idle_run() {
+    let desk = Desk::new();
+    desk.run(&format!("{RUN} --json a.json")).exits(0);
+    desk.edit("a.json", "busy.json", make_host_busy);
+    desk.run("diff busy.json a.json").exits(0).says("Note: only the earlier run").says("GPU 0, 1;");
+    desk.run("diff busy.json a.json --max-slowdown 10").exits(3).says("CANNOT COMPARE: only the earlier run");
+    desk.run("diff busy.json busy.json --max-slowdown 10").exits(0).never_says("busy host");
+}
+
+#[test]
+fn a_copy_that_is_no_longer_timed_is_not_within_a_threshold() {
+    let desk = Desk::new();
+    desk.write("waivers.toml", "version = 1\n[[waiver]]\ncase = '*array*'\nreason = 'known'\n");
+    desk.run("run --cell */bandwidth --json a.json").exits(0);
+    desk.run("run --cell */bandwidth --json b.json --inject flip-bit --waivers waivers.toml").exits(0);
+    desk.run("diff a.json b.json").exits(0).says("have no later one");
+    desk.run("diff a.json b.json --max-slowdown 10").exits(3).says("have no later one");
+}
+
+#[test]
 fn gpus_are_matched_by_uuid() {
     let desk = Desk::new();
     desk.run(&format!("{RUN} --json a.json --inject slow-copy:gpu=0")).exits(0);

@@ -101,10 +101,59 @@ fn a_slow_driver_is_held_against_another(#[case] fast: u32, #[case] slow: u32, #
     assert_eq!(named(&outcome, "failing").len(), if status == 1 { slow as usize } else { 0 }, "{outcome}");
 }
 
+/// Fills the folder `now` with copies of one report. Each row is a count of nodes, their driver and their speed.
+fn fleet_of(rows: &[(u32, &str, f64)]) -> Desk {
+    let desk = Desk::new();
+    node(&desk, "now", 1, "");
+    std::fs::rename(desk.path("now/n1.json"), desk.path("model.json")).unwrap();
+    let nodes = rows.iter().flat_map(|&(count, driver, share)| (0..count).map(move |_| (driver, share)));
+    for (number, (driver, share)) in (1..).zip(nodes) {
+        desk.edit("model.json", &format!("now/n{number}.json"), |report| {
+            (report["node"], report["host"]["driver_version"]) = (format!("n{number}").into(), driver.into());
+            (0..2).for_each(|gpu| report["gpus"][gpu]["uuid"] = format!("GPU-{number}-{gpu}").into());
+            for speed in report["bandwidth"].as_array_mut().unwrap() {
+                for name in ["low_gb_s", "median_gb_s", "high_gb_s"] {
+                    speed[name] = (speed[name].as_f64().unwrap() * share).into();
+                }
+            }
+        });
+    }
+    desk
+}
+
+#[rstest]
+#[case::fast_nodes_are_not_noise(&[(1, "580.1", 0.02), (6, "580.1", 0.5), (3, "580.1", 1.0)], &["n1"])]
+#[case::largest_group(&[(4, "595.1", 0.5), (3, "570.1", 1.0), (3, "580.1", 1.0)], &["n1", "n2", "n3", "n4"])]
+#[case::most_are_slow(&[(3, "595.1", 0.5), (2, "570.1", 0.5), (4, "580.1", 1.0)], &["n1", "n2", "n3", "n4", "n5"])]
+#[case::one_fast_node_fails_no_canary(&[(2, "595.1", 1.0), (1, "570.1", 1.2), (5, "580.1", 1.0)], &[])]
+fn only_the_slow_nodes_of_a_mixed_fleet_fail(#[case] rows: &[(u32, &str, f64)], #[case] failing: &[&str]) {
+    let outcome = fleet_of(rows).run("fleet now --max-slowdown 10").exits(i32::from(!failing.is_empty()));
+    assert_eq!(named(&outcome, "failing"), failing, "{outcome}");
+}
+
+#[test]
+fn a_second_try_does_not_undo_a_slowdown() {
+    let desk = fleet_with("STANDIN_FAULT=slow-copy");
+    std::fs::rename(desk.path("now/n4.json"), desk.path("now/first.json")).unwrap();
+    node(&desk, "now", 4, "");
+    assert_eq!(named(&desk.run("fleet now --max-slowdown 10").exits(1).says("2 reports"), "failing"), ["n4"]);
+}
+
+#[test]
+fn a_node_that_timed_fewer_copies_is_not_within_a_threshold() {
+    let desk = fleet_with("");
+    desk.edit("now/n4.json", "now/n4.json", |report| {
+        report["bandwidth"].as_array_mut().unwrap().retain(|speed| speed["gpu"] == 0);
+    });
+    desk.run("fleet now").exits(0);
+    assert_eq!(named(&desk.run("fleet now --max-slowdown 10").exits(3).says("no speed for"), "untested"), ["n4"]);
+}
+
 #[test]
 fn a_node_with_a_busy_host_is_odd_or_untested_and_does_not_fail() {
-    let desk = fleet_with("");
+    let desk = Desk::new();
     node(&desk, "old", 4, "");
+    (1..=4).for_each(|number| node(&desk, "now", number, ""));
     desk.edit("now/n4.json", "now/n4.json", make_host_busy);
     for reports in ["now", "now/n4.json --baseline old"] {
         for (options, status, word) in [("", 0, "odd"), ("--max-slowdown 10", 3, "untested")] {
@@ -157,6 +206,7 @@ fn each_node_is_held_to_its_baseline() {
     desk.run("fleet now").exits(0).never_says("slow");
     desk.run("fleet now --baseline old").exits(0).says("3 slow").never_says("still on");
     desk.run("fleet now --baseline old --max-slowdown 10").exits(1).says("3 failing");
+    desk.run("fleet old --baseline now --max-slowdown 10").exits(3).says("3 untested").says("swapped");
 
     node(&desk, "now", 1, "");
     node(&desk, "now", 2, "STANDIN_MACHINE=gpus=1,memory=256MiB,serial=20");

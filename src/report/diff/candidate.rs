@@ -33,7 +33,7 @@ impl Diff {
                 max_slowdown,
             );
         }
-        let mut findings = Findings::of(&before, &after);
+        let mut findings = Findings::of(&before, &after, max_slowdown);
         let version = after.library_version();
         let strangers =
             after.other_libraries.iter().filter(|other| other.version.as_deref().is_some_and(|is| Some(is) != version));

@@ -1,10 +1,10 @@
-//! What differs without being wrong: the driver's behaviour, the machine, its limits and its speed.
+//! What differs without being wrong: the driver's behaviour, the machine and its limits.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::compare::Sides;
-use super::{Finding, Findings, Speed};
-use crate::report::{Bandwidth, GpuResult, Report};
+use super::{Finding, Findings};
+use crate::report::{GpuResult, Report};
 use crate::text::join;
 
 type Named = BTreeMap<String, String>;
@@ -67,38 +67,5 @@ impl Findings {
         let finding =
             |((name, detail), gpus)| Finding::new(format!("{name} of GPU {}", join::<u32>(gpus, ", ")), detail);
         self.changes.extend(shared.into_iter().map(finding));
-    }
-
-    pub(super) fn compare_speeds(&mut self, sides: &Sides) {
-        let run = &sides.after.bandwidth;
-        for old in &sides.before.bandwidth {
-            let is_same = |new: &&Bandwidth| {
-                (Some(new.gpu), &new.kind, new.bytes) == (sides.later(old.gpu), &old.kind, old.bytes)
-            };
-            self.speeds.extend(run.iter().find(is_same).map(|new| Speed::of(old, new, run)));
-        }
-        let missing = sides.before.bandwidth.len() - self.speeds.len();
-        self.notes
-            .extend((missing > 0).then(|| format!("{missing} of the earlier bandwidths have no later one to compare")));
-    }
-}
-
-impl Speed {
-    /// What to say of a loss that may be the host's doing, and whether it is more than the user allows.
-    pub fn doubt(&self, max_slowdown: Option<f64>) -> Option<(String, bool)> {
-        let (Speed { gpu, kind, .. }, loss) = (self, self.doubtful?);
-        let words = format!(
-            "GPU {gpu}, {kind} is {loss:.0}% slower, but all its pinned copies were unsteady, as on a busy host; \
-             repeat the run on an idle one"
-        );
-        Some((words, max_slowdown.is_some_and(|limit| loss > limit)))
-    }
-
-    /// `run` is all that was measured with `after`.
-    pub fn of(before: &Bandwidth, after: &Bandwidth, run: &[Bandwidth]) -> Speed {
-        let (slowdown, noise) = after.slowdown(before, run);
-        let (before_gb_s, after_gb_s) = (before.median_gb_s, after.median_gb_s);
-        let doubtful = after.slowdown(before, &[]).0.filter(|_| slowdown.is_none());
-        Speed { gpu: after.gpu, kind: after.kind.clone(), before_gb_s, after_gb_s, slowdown, noise, doubtful }
     }
 }

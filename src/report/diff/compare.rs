@@ -49,7 +49,7 @@ impl Report {
 }
 
 impl Findings {
-    pub fn of(before: &Report, after: &Report) -> Findings {
+    pub fn of(before: &Report, after: &Report, max_slowdown: Option<f64>) -> Findings {
         let mut findings = Findings::default();
         let sides = Sides::new(before, after, &mut findings);
         for (side, report) in [("earlier", before), ("later", after)] {
@@ -72,7 +72,7 @@ impl Findings {
                 findings.find_fixes(&sides);
                 findings.find_lost_coverage(&sides);
                 findings.find_changes(&sides);
-                findings.compare_speeds(&sides);
+                findings.compare_speeds(&sides, max_slowdown);
             }
         }
         findings
@@ -129,15 +129,12 @@ impl Finding {
 
 impl Diff {
     pub fn new(before: Report, after: Report, max_slowdown: Option<f64>) -> Diff {
-        Diff::with(Findings::of(&before, &after), before, after, max_slowdown)
+        Diff::with(Findings::of(&before, &after, max_slowdown), before, after, max_slowdown)
     }
 
     pub(super) fn with(mut findings: Findings, before: Report, after: Report, max_slowdown: Option<f64>) -> Diff {
         if max_slowdown.is_some() && findings.speeds.is_empty() && findings.obstacles.is_empty() {
             findings.obstacles.push("--max-slowdown is given, and the runs timed no copy in common".to_owned());
-        }
-        for (words, is_past_limit) in findings.speeds.iter().filter_map(|speed| speed.doubt(max_slowdown)) {
-            if is_past_limit { &mut findings.obstacles } else { &mut findings.notes }.push(words);
         }
         let mut diff = Diff {
             schema_version: SCHEMA_VERSION,

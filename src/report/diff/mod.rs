@@ -5,6 +5,8 @@ mod cases;
 mod changes;
 mod compare;
 mod model;
+mod noise;
+mod speeds;
 mod text;
 
 pub use model::{Diff, Finding, Findings, Speed};

@@ -72,7 +72,7 @@ pub struct Speed {
     pub slowdown: Option<f64>,
     /// The loss in percent that noise explains.
     pub noise: f64,
-    /// The loss in percent, if only a busy host keeps it within the noise.
+    /// The loss in percent, if it is within the noise only because the timings were unsteady.
     #[serde(default)]
     pub doubtful: Option<f64>,
 }

@@ -64,6 +64,9 @@ impl Diff {
         let (totals, mut parts) = (&self.after.totals, self.findings.tally(self.max_slowdown));
         let word = match (self.verdict, self.findings.obstacles.first()) {
             (Verdict::Fail, _) => "REGRESSION",
+            (_, Some(obstacle)) if self.driver_changed == Some(false) => {
+                return format!("CANNOT COMPARE: {obstacle}; both runs used {}", self.after.driver());
+            }
             (_, Some(obstacle)) => return format!("CANNOT COMPARE: {obstacle}"),
             _ => "NO REGRESSION",
         };

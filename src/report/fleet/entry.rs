@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{Node, State};
-use crate::report::diff::{Findings, Speed};
+use crate::report::diff::Findings;
 use crate::report::waivers::WaiverState;
 use crate::report::{Bandwidth, Counts, Pair, Report, Verdict};
 use crate::run::Backend;
@@ -132,12 +132,16 @@ impl Entry {
 
     /// Adds what has changed since the node's baseline.
     pub fn compare(&mut self, baseline: &Report, report: &Report, max_slowdown: Option<f64>) {
-        let (findings, node) = (Findings::of(baseline, report), &mut self.node);
+        let (findings, node) = (Findings::of(baseline, report, max_slowdown), &mut self.node);
         let since = |line: String| format!("since the baseline, {line}");
         self.has_kept_driver = baseline.has_other_driver_than(report) == Some(false);
         self.has_compared_speeds = !findings.speeds.is_empty();
         if baseline.started_at == report.started_at {
             return node.worsen(State::Untested, "its baseline is this very report".to_owned());
+        }
+        if baseline.started_at > report.started_at {
+            let reason = "its baseline is the later run, so a regression would look like a fix; are they swapped?";
+            return node.worsen(State::Untested, reason.to_owned());
         }
         match findings.verdict(max_slowdown) {
             Verdict::Pass => {}
@@ -151,26 +155,14 @@ impl Entry {
             }
         }
         node.slow.extend(abridged(findings.slowdowns().map(|speed| since(speed.to_string()))));
-        node.note_doubts(&findings.speeds, max_slowdown, since);
+        // Those past the limit are among the obstacles.
+        let doubts = findings.speeds.iter().filter_map(|speed| speed.doubt(max_slowdown));
+        node.odd.extend(abridged(doubts.filter(|(_, is_past_limit)| !is_past_limit).map(|(words, _)| since(words))));
         node.odd.extend(abridged(findings.changes.iter().map(|change| since(change.to_string()))));
     }
 }
 
 impl Node {
-    /// A loss that a busy host may explain makes a node odd, and untested if it is past the user's limit.
-    pub(super) fn note_doubts(
-        &mut self,
-        speeds: &[Speed],
-        max_slowdown: Option<f64>,
-        frame: impl Fn(String) -> String,
-    ) {
-        let doubts = speeds.iter().filter_map(|speed| speed.doubt(max_slowdown));
-        let (past, within): (Vec<_>, Vec<_>) = doubts.partition(|(_, is_past_limit)| *is_past_limit);
-        let lines = |doubts: Vec<(String, bool)>| abridged(doubts.into_iter().map(|(words, _)| frame(words)));
-        lines(past).into_iter().for_each(|line| self.worsen(State::Untested, line));
-        self.odd.extend(lines(within));
-    }
-
     pub(super) fn worsen(&mut self, state: State, reason: String) {
         self.state = self.state.max(state);
         self.reasons.push(reason);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::entry::Entry;
-use super::{Fleet, Node, Roll, State, peers, report_files};
+use super::{Fleet, Node, Roll, State, pace, peers, report_files};
 use crate::report::{Kind, SCHEMA_VERSION, SIMULATOR_NOTICE, Stored, Verdict};
 use crate::run::Backend;
 use crate::text::counted;
@@ -131,7 +131,7 @@ impl Inquiry {
         Some(entry)
     }
 
-    /// Of several reports with one name, the worst counts: a second try does not undo a failure.
+    /// Of several reports with one name, the worst counts: a second try does not undo a failure or a slowdown.
     fn one_for_each_node(&self, entries: Vec<Entry>) -> Vec<Entry> {
         let mut by_name = BTreeMap::<String, Vec<Entry>>::new();
         for mut entry in entries {
@@ -141,8 +141,10 @@ impl Inquiry {
             by_name.entry(entry.node.name.to_lowercase()).or_default().push(entry);
         }
         let worst = |entries: Vec<Entry>| {
-            let count = entries.len();
-            let mut worst = entries.into_iter().max_by_key(|entry| (entry.node.state, entry.started_at.clone()))?;
+            let (count, losses) = (entries.len(), pace::losses(&entries));
+            let weight =
+                |(entry, loss): &(Entry, f64)| (entry.node.state, (10.0 * loss) as u32, entry.started_at.clone());
+            let (mut worst, _) = entries.into_iter().zip(losses).max_by_key(weight)?;
             worst.node.odd.extend((count > 1).then(|| format!("{count} reports have this name; the worst counts")));
             Some(worst)
         };

@@ -4,6 +4,7 @@ mod entry;
 mod files;
 mod gather;
 mod model;
+mod pace;
 mod peers;
 mod roll;
 mod text;

@@ -1,15 +1,12 @@
-//! Holds nodes against their like: groups them, and finds the odd and the slow ones.
+//! Holds nodes against their like: groups them, and finds the odd ones.
 
 use std::collections::BTreeMap;
 
+use super::NodeGroup;
 use super::entry::{Entry, abridged};
-use super::{NodeGroup, State};
-use crate::report::diff::Speed;
-use crate::report::{Bandwidth, Counts, Pair};
+use super::pace::{QUORUM, Usual, note_slow};
+use crate::report::{Counts, Pair};
 use crate::run::Backend;
-
-/// Among fewer nodes or GPUs than this, none is the odd one out.
-const QUORUM: usize = 3;
 
 fn sort_by<K: Ord>(entries: &mut [Entry], key: impl Fn(&Entry) -> K) -> BTreeMap<K, Vec<&mut Entry>> {
     let mut sorted = BTreeMap::<_, Vec<_>>::new();
@@ -52,15 +49,12 @@ pub fn find_odd(entries: &mut [Entry]) {
     }
 }
 
-/// What the GPUs of some nodes usually reach.
-struct Usual {
-    speeds: Vec<Bandwidth>,
-    /// How many of the nodes timed anything.
-    nodes: usize,
-}
-
 /// The groups, the largest first. Notes each GPU that is slower than its like.
 pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup> {
+    let pools: BTreeMap<_, _> = sort_by(entries, |entry| entry.hardware.clone())
+        .into_iter()
+        .map(|(hardware, members)| (hardware, Usual::of(&members)))
+        .collect();
     let sorted = sort_by(entries, |entry| (entry.hardware.clone(), entry.driver.clone()));
     let usuals: Vec<_> = sorted.iter().map(|((hardware, _), members)| (hardware.clone(), Usual::of(members))).collect();
     let mut groups = Vec::new();
@@ -73,9 +67,8 @@ pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup>
                 .for_each(|pair| *pairs.entry((pair.from, pair.to, pair.access.clone())).or_default() += pair.counts);
             entry.cells.iter().for_each(|(name, counts)| *cells.entry(name.clone()).or_default() += *counts);
         }
-        // The first nodes on a new driver must not be their own measure, nor a few fast ones that of the many.
         let like = usuals.iter().filter(|(other, _)| *other == hardware).map(|(_, other)| other);
-        let measure = Usual::best(like.filter(|other| usual.nodes < QUORUM || other.nodes >= usual.nodes));
+        let measure = usual.measure(&pools[&hardware], like);
         let nodes = members.iter().map(|entry| entry.node.name.clone()).collect();
         members.into_iter().for_each(|entry| note_slow(entry, &measure, max_slowdown));
         groups.push(NodeGroup {
@@ -89,60 +82,4 @@ pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup>
     }
     groups.sort_by_key(|group| std::cmp::Reverse(group.nodes.len()));
     groups
-}
-
-impl Usual {
-    fn of(members: &[&mut Entry]) -> Usual {
-        let mut kinds = BTreeMap::<_, (&Bandwidth, Vec<f64>)>::new();
-        for speed in members.iter().flat_map(|entry| &entry.bandwidth) {
-            let kind = kinds.entry((speed.route, &speed.kind, speed.bytes));
-            kind.or_insert((speed, Vec::new())).1.push(speed.median_gb_s);
-        }
-        let usual = |(first, mut speeds): (&Bandwidth, Vec<f64>)| {
-            speeds.sort_by(f64::total_cmp);
-            // The faster of two middle values, so that one slow node of two shows.
-            let median_gb_s = speeds[speeds.len() / 2];
-            Bandwidth { gpu: 0, median_gb_s, ..first.clone().with_samples(speeds) }
-        };
-        let nodes = members.iter().filter(|entry| !entry.bandwidth.is_empty()).count();
-        Usual { speeds: kinds.into_values().map(usual).collect(), nodes }
-    }
-
-    /// For each kind of copy, the fastest of some groups. Their nodes and GPUs count together.
-    fn best<'a>(groups: impl Iterator<Item = &'a Usual>) -> Usual {
-        let (mut kinds, mut nodes) = (BTreeMap::<_, Bandwidth>::new(), 0);
-        for group in groups {
-            nodes += group.nodes;
-            for speed in &group.speeds {
-                let best = kinds.entry((&speed.kind, speed.bytes)).or_default();
-                let faster = if speed.median_gb_s >= best.median_gb_s { speed } else { &*best };
-                *best = Bandwidth { samples: best.samples + speed.samples, ..faster.clone() };
-            }
-        }
-        Usual { speeds: kinds.into_values().collect(), nodes }
-    }
-}
-
-fn note_slow(Entry { bandwidth, node, has_compared_speeds, .. }: &mut Entry, usual: &Usual, max_slowdown: Option<f64>) {
-    let usual_for = |own: &Bandwidth| {
-        let usual = usual.speeds.iter().find(|usual| (&usual.kind, usual.bytes) == (&own.kind, own.bytes))?;
-        // The slow GPUs themselves widen the lower quartile, and must not pass for noise.
-        (usual.samples as usize >= QUORUM).then(|| Bandwidth { low_gb_s: usual.median_gb_s, ..usual.clone() })
-    };
-    let mut slow: Vec<Speed> =
-        bandwidth.iter().filter_map(|own| Some(Speed::of(&usual_for(own)?, own, bandwidth))).collect();
-    node.note_doubts(&slow, max_slowdown, |doubt| format!("among like GPUs, {doubt}"));
-    // A node's own GPUs show one that is slow, but not that all are.
-    let is_measured = *has_compared_speeds || (!slow.is_empty() && usual.nodes > 1);
-    if max_slowdown.is_some() && !is_measured && node.state == State::Pass {
-        let reason = "--max-slowdown is given, and it has no bandwidth to hold against a baseline, or against like nodes \
-                      with three GPUs in all";
-        node.worsen(State::Untested, reason.to_owned());
-    }
-    slow.retain(|speed| speed.slowdown.is_some());
-    slow.sort_by(|one, other| other.slowdown.unwrap_or(0.0).total_cmp(&one.slowdown.unwrap_or(0.0)));
-    if let Some(limit) = max_slowdown.filter(|_| slow.first().is_some_and(|worst| worst.slowdown > max_slowdown)) {
-        node.worsen(State::Fail, format!("it is over {limit}% slower than like nodes"));
-    }
-    node.slow.extend(abridged(slow.iter().map(|speed| format!("among like GPUs, {speed}"))));
 }
