@@ -72,6 +72,8 @@ fn a_failure_that_becomes_a_crash_is_new() {
     desk.run("run --case extent=9 --inject crash --json b.json").exits(1);
     desk.run("diff a.json b.json").exits(1).says("1 new failure");
     desk.run("diff b.json a.json").exits(0).says("the second report is the older one");
+    desk.edit("a.json", "unlisted.json", |report| report["failures"] = serde_json::json!([]));
+    desk.run("diff unlisted.json b.json").exits(1).says("1 case more than before ended in a crash");
 }
 
 #[test]
@@ -139,16 +141,31 @@ fn a_copy_that_is_no_longer_timed_is_not_within_a_threshold() {
     desk.run("diff a.json b.json --max-slowdown 10").exits(3).says("have no later one");
 }
 
+/// Makes a report that of a run in which the two GPUs had each other's ordinal.
+fn renumber(report: &mut serde_json::Value) {
+    let uuids = [1, 0].map(|gpu| report["gpus"][gpu]["uuid"].clone());
+    (0..).zip(uuids).for_each(|(gpu, uuid)| report["gpus"][gpu]["uuid"] = uuid);
+}
+
+#[test]
+fn the_failures_of_renumbered_gpus_are_neither_new_nor_fixed() {
+    let desk = Desk::new();
+    for gpu in 0..2 {
+        desk.run(&format!("run --cell */bandwidth --inject flip-bit:gpu={gpu} --json {gpu}.json")).exits(1);
+        desk.edit(&format!("{gpu}.json"), &format!("moved{gpu}.json"), renumber);
+    }
+    desk.run("diff 0.json moved1.json").exits(3).says("were renumbered").never_says("Fixes");
+    // The same IDs fail, but on the other GPU.
+    desk.run("diff 0.json moved0.json").exits(1).says("New failures");
+}
+
 #[test]
 fn gpus_are_matched_by_uuid() {
     let desk = Desk::new();
     desk.run(&format!("{RUN} --json a.json --inject slow-copy:gpu=0")).exits(0);
     desk.run(&format!("{RUN} --json b.json --inject slow-copy:gpu=1")).exits(0);
     desk.run("diff a.json b.json --max-slowdown 10").exits(1);
-    desk.edit("b.json", "renumbered.json", |report| {
-        let uuids = [1, 0].map(|gpu| report["gpus"][gpu]["uuid"].clone());
-        (0..).zip(uuids).for_each(|(gpu, uuid)| report["gpus"][gpu]["uuid"] = uuid);
-    });
+    desk.edit("b.json", "renumbered.json", renumber);
     desk.run("diff a.json renumbered.json --max-slowdown 10").exits(0).says("ordinal of GPU 1: was 0");
 }
 
@@ -219,6 +236,10 @@ fn upgrade_compares_the_lab_on_request() {
         (report["scenarios"][1]["failure"], report["verdict"]) = ("the twin went wrong".into(), "fail".into());
     });
     desk.run("diff before.json broken.json").exits(1).says("the twin went wrong");
+    desk.run("diff broken.json broken.json").exits(0).says("1 scenario STILL FAIL");
+    desk.edit("broken.json", "worse.json", |report| report["scenarios"][1]["outcome"] = "crashed".into());
+    desk.run("diff broken.json worse.json").exits(1).says("1 new failure");
+    desk.run("diff worse.json worse.json").exits(0);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Which cases newly fail, which are fixed, and which are no longer checked.
+//! Which cases newly fail, and which are fixed.
 //!
 //! A report counts its cases by cell and lists only its first failures. The digests tell when equal counts hide
 //! other cases.
@@ -7,15 +7,15 @@ use std::collections::BTreeMap;
 
 use super::compare::Sides;
 use super::{Finding, Findings};
-use crate::driver::fault::Fault;
-use crate::report::{Counts, GpuResult, Group, Pair, Report};
+use crate::lab::Outcome;
+use crate::report::{Counts, GpuResult, Group, Pair, Report, ScenarioOutcome};
 use crate::text::{counted, grouped};
 use crate::verify::Failure;
 
 /// A cell, and the failures of it that its report lists, by case.
 #[derive(Default)]
-struct Cell<'a> {
-    group: Group,
+pub(super) struct Cell<'a> {
+    pub(super) group: Group,
     listed: BTreeMap<&'a str, &'a Failure>,
 }
 
@@ -25,7 +25,7 @@ impl Cell<'_> {
     }
 }
 
-fn cells(report: &Report) -> BTreeMap<&str, Cell<'_>> {
+pub(super) fn cells(report: &Report) -> BTreeMap<&str, Cell<'_>> {
     let cell = |group: &Group| Cell { group: group.clone(), listed: BTreeMap::new() };
     let mut cells: BTreeMap<_, _> = report.groups.iter().map(|group| (group.name.as_str(), cell(group))).collect();
     for failure in &report.failures {
@@ -39,17 +39,37 @@ fn of_failure(failure: &Failure) -> Finding {
     Finding { cases: 1, replay: Some(replay.clone()), ..Finding::new(case, format!("GPU {gpu}, {step}: {diagnosis}")) }
 }
 
-fn name_gpu(gpu: &GpuResult) -> String {
+pub(super) fn name_gpu(gpu: &GpuResult) -> String {
     format!("GPU {} ({}, {})", gpu.ordinal, gpu.pci, gpu.uuid)
 }
 
-fn name_pair(Pair { from, to, access, .. }: &Pair) -> String {
+pub(super) fn name_pair(Pair { from, to, access, .. }: &Pair) -> String {
     format!("peer copies from GPU {from} to GPU {to}, access {access}")
 }
 
 impl Sides<'_> {
-    fn is_same_pair(&self, old: &Pair, new: &Pair) -> bool {
+    pub(super) fn is_same_pair(&self, old: &Pair, new: &Pair) -> bool {
         (self.later(old.from), self.later(old.to), &old.access) == (Some(new.from), Some(new.to), &new.access)
+    }
+
+    /// Cell names and case IDs hold ordinals, so those of renumbered GPUs do not tell one failure from another.
+    fn can_match_failures(&self) -> bool {
+        let has_moved = self.gpus.iter().any(|(old, new)| new.is_some_and(|new| new.ordinal != old.ordinal));
+        !has_moved || self.before.totals.failed == 0 || self.after.totals.failed == 0
+    }
+}
+
+impl Report {
+    /// How many failures are crashes, hangs or sticky errors, listed or not.
+    fn incidents(&self) -> u64 {
+        let kinds = self.failure_kinds.iter().filter(|kind| kind.cause.is_incident());
+        kinds.fold(0, |sum, kind| sum.saturating_add(kind.count))
+    }
+}
+
+impl ScenarioOutcome {
+    fn is_incident(&self) -> bool {
+        [Outcome::Crashed, Outcome::Hung].iter().any(|outcome| self.outcome.starts_with(&outcome.to_string()))
     }
 }
 
@@ -72,6 +92,29 @@ impl Findings {
             self.new_failures.extend((new.failed > old).then(|| Finding::new(subject, detail)));
         }
 
+        if sides.can_match_failures() {
+            self.find_new_cases(sides);
+        } else {
+            self.obstacles.push(
+                "both runs have failures and the GPUs were renumbered, so a new one cannot be told from an old one; \
+                 give CUDA_VISIBLE_DEVICES their UUIDs in the earlier order"
+                    .to_owned(),
+            );
+        }
+        let found = self.new_failures.iter().fold(0, |sum: u64, finding| sum.saturating_add(finding.cases));
+        let worse = sides.after.incidents().saturating_sub(sides.before.incidents()).saturating_sub(found);
+        let fate = "more than before ended in a crash, a hang or a sticky error";
+        self.new_failures.extend((worse > 0).then(|| Finding::of_cases("all cells", worse, fate)));
+
+        for new in &sides.after.scenarios {
+            let was_as_bad = |old: &ScenarioOutcome| old.failure.is_some() && (old.is_incident() || !new.is_incident());
+            let is_known = sides.before.scenarios.iter().any(|old| old.name == new.name && was_as_bad(old));
+            let failure = new.failure.as_ref().filter(|_| !is_known);
+            self.new_failures.extend(failure.map(|why| Finding::new(format!("scenario {}", new.name), why)));
+        }
+    }
+
+    fn find_new_cases(&mut self, sides: &Sides) {
         let (before, absent, mut unlisted) = (cells(sides.before), Cell::default(), Vec::new());
         for (name, new) in cells(sides.after).iter().filter(|(_, cell)| cell.group.counts.failed > 0) {
             let old = before.get(name).unwrap_or(&absent);
@@ -101,18 +144,11 @@ impl Findings {
                 .extend((unnamed > 0).then(|| Finding::of_cases(name, unnamed, "newly failed beyond those listed")));
         }
         self.new_failures.extend(unlisted);
-
-        for new in &sides.after.scenarios {
-            let has_failed_before =
-                sides.before.scenarios.iter().any(|old| old.name == new.name && old.failure.is_some());
-            let failure = new.failure.as_ref().filter(|_| !has_failed_before);
-            self.new_failures.extend(failure.map(|why| Finding::new(format!("scenario {}", new.name), why)));
-        }
     }
 
     pub(super) fn find_fixes(&mut self, sides: &Sides) {
         let after = cells(sides.after);
-        for (name, old) in cells(sides.before) {
+        for (name, old) in cells(sides.before).into_iter().filter(|_| sides.can_match_failures()) {
             // A failure that is no longer checked has not been fixed.
             let Some(new) = after.get(name).filter(|new| new.group.checked_digest == old.group.checked_digest) else {
                 continue;
@@ -150,82 +186,6 @@ impl Findings {
         for old in sides.before.scenarios.iter().filter(|old| old.failure.is_some()) {
             let new = sides.after.scenarios.iter().find(|new| new.name == old.name && new.failure.is_none());
             self.fixes.extend(new.map(|new| Finding::new(format!("scenario {}", new.name), "no longer fails")));
-        }
-    }
-
-    pub(super) fn find_lost_coverage(&mut self, sides: &Sides) {
-        let Sides { before, after, .. } = *sides;
-        for problem in &after.problems {
-            match before.problems.contains(problem) {
-                true => self.obstacles.push(format!("both runs could not test in full: {problem}")),
-                false if problem.contains(Fault::COMPLAINT) => self.obstacles.push(problem.clone()),
-                false => self.lost_coverage.push(Finding::new("could not test", problem)),
-            }
-        }
-        let is_tested = |gpu: &GpuResult| gpu.counts.checked() > 0;
-        let lost = sides.gpus.iter().filter(|(old, new)| is_tested(old) && !new.is_some_and(is_tested));
-        let lost: Vec<_> = lost
-            .map(|(old, new)| Finding::new(name_gpu(old), if new.is_some() { "is not tested" } else { "is gone" }))
-            .collect();
-        let is_vanished = |name: &&String| !after.scenarios.iter().any(|new| new.name == **name);
-        let vanished = before.scenarios.iter().map(|old| &old.name).filter(is_vanished);
-        self.lost_coverage.extend(vanished.map(|name| Finding::new(format!("scenario {name}"), "was not run")));
-
-        // With other GPUs every cell has other cases, and to list them would say nothing more.
-        let tested = |report: &Report| report.gpus.iter().filter(|gpu| is_tested(gpu)).count();
-        if !lost.is_empty() {
-            return self.lost_coverage.extend(lost);
-        } else if tested(after) > tested(before) {
-            return self.obstacles.push("the later run tested more GPUs, so its cases are others".to_owned());
-        }
-        for old in &before.pairs {
-            let new = after.pairs.iter().find(|new| sides.is_same_pair(old, new));
-            let [were, are] =
-                [old.counts, new.map_or(Counts::default(), |new| new.counts)].map(|counts| counts.checked());
-            // A case that fails on one pair says nothing of its others, and is counted for none of them.
-            let is_lost = are < were && (are == 0 || after.totals.failed + after.totals.waived == 0);
-            let detail = format!("{} checked, against {} before", counted(are, "case"), grouped(were));
-            self.lost_coverage.extend(is_lost.then(|| Finding::new(name_pair(old), detail)));
-        }
-        self.find_lost_cases(sides);
-    }
-
-    fn find_lost_cases(&mut self, sides: &Sides) {
-        let Sides { before, after, .. } = *sides;
-        let has_other_sizes = sides
-            .gpus
-            .iter()
-            .any(|(old, new)| new.is_some_and(|new| (&old.limits, old.memory) != (&new.limits, new.memory)));
-        let (later, mut has_moved) = (cells(after), false);
-        for old in before.groups.iter().filter(|old| old.counts.checked() > 0) {
-            let (name, were) = (&old.name, old.counts.checked());
-            let Some(Cell { group: new, .. }) = later.get(name.as_str()) else {
-                self.lost_coverage.push(Finding::of_cases(name, were, "vanished"));
-                continue;
-            };
-            let (are, is_same_list) = (new.counts.checked(), old.digest == new.digest);
-            if old.checked_digest == new.checked_digest {
-                continue;
-            }
-            has_moved = true;
-            if are < were {
-                let fate = if is_same_list { "became skips or did not run" } else { "vanished" };
-                self.lost_coverage.push(Finding::of_cases(name, were - are, fate));
-            } else if is_same_list && are > were {
-                self.changes.push(Finding::of_cases(name, are - were, "newly checked"));
-            } else if !is_same_list && has_other_sizes {
-                self.changes.push(Finding::new(name, "has other cases, as the GPU's limits or memory changed"));
-            } else {
-                self.lost_coverage
-                    .push(Finding::new(name, "some cases that were checked are not, and others are instead"));
-            }
-        }
-        // This gives the reasons, and notices new skips in a cell that gained more than it lost.
-        for skip in after.skips.iter().filter(|_| has_moved) {
-            let were = before.skips.iter().find(|old| old.reason == skip.reason).map_or(0, |old| old.cases);
-            let detail = |more| format!("{} more: {}", counted(more, "case"), skip.reason);
-            let more = Some(skip.cases.saturating_sub(were)).filter(|&more| more > 0);
-            self.lost_coverage.extend(more.map(|more| Finding::new("skipped", detail(more))));
         }
     }
 }

@@ -4,6 +4,7 @@ mod candidate;
 mod cases;
 mod changes;
 mod compare;
+mod coverage;
 mod model;
 mod noise;
 mod speeds;

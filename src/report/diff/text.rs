@@ -73,6 +73,8 @@ impl Diff {
         if self.verdict == Verdict::Pass {
             parts.push(format!("{} passed", counted(totals.passed, "case")));
             parts.extend((totals.failed > 0).then(|| format!("{} STILL FAIL", grouped(totals.failed))));
+            let scenarios = self.after.scenarios.iter().filter(|scenario| scenario.failure.is_some()).count() as u64;
+            parts.extend((scenarios > 0).then(|| format!("{} STILL FAIL", counted(scenarios, "scenario"))));
             parts.extend((totals.waived > 0).then(|| format!("{} waived", grouped(totals.waived))));
             parts.extend(self.after.selection.is_part().then(|| "in a chosen part of the matrix only".to_owned()));
         }
