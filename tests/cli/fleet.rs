@@ -207,6 +207,7 @@ fn each_node_is_held_to_its_baseline() {
     desk.run("fleet now --baseline old").exits(0).says("3 slow").never_says("still on");
     desk.run("fleet now --baseline old --max-slowdown 10").exits(1).says("3 failing");
     desk.run("fleet old --baseline now --max-slowdown 10").exits(3).says("3 untested").says("swapped");
+    desk.run("fleet old --baseline now").exits(0).says("3 odd").says("swapped");
 
     node(&desk, "now", 1, "");
     node(&desk, "now", 2, "STANDIN_MACHINE=gpus=1,memory=256MiB,serial=20");

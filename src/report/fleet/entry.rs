@@ -140,8 +140,12 @@ impl Entry {
             return node.worsen(State::Untested, "its baseline is this very report".to_owned());
         }
         if baseline.started_at > report.started_at {
-            let reason = "its baseline is the later run, so a regression would look like a fix; are they swapped?";
-            return node.worsen(State::Untested, reason.to_owned());
+            // A baseline can be taken after a roll-back, so the order matters only where it could hide something.
+            let words = "its baseline is the later run; if they are swapped, regressions look like fixes".to_owned();
+            match Findings::of(report, baseline, max_slowdown).verdict(max_slowdown) {
+                Verdict::Fail => node.worsen(State::Untested, words),
+                _ => node.odd.push(words),
+            }
         }
         match findings.verdict(max_slowdown) {
             Verdict::Pass => {}
