@@ -23,6 +23,8 @@ mod terminal;
 pub mod waivers;
 
 pub use bandwidth::Bandwidth;
+#[cfg(feature = "cli")]
+pub(crate) use bandwidth::Route;
 pub use ledger::Ledger;
 pub use model::*;
 #[cfg(feature = "cli")]

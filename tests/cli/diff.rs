@@ -106,7 +106,9 @@ fn a_loss_on_a_busy_host_is_neither_a_regression_nor_within_a_threshold() {
     desk.run(&format!("{RUN} --json a.json")).exits(0);
     desk.edit("a.json", "busy.json", make_host_busy);
     for options in ["", "--max-slowdown 60"] {
-        desk.run(&format!("diff a.json busy.json {options}")).exits(0).says("Note: GPU 1, 2d array to pinned is 50%");
+        desk.run(&format!("diff a.json busy.json {options}"))
+            .exits(0)
+            .says("Note: GPU 1, 2d array to pinned looks 50%");
     }
     let outcome = desk.run("diff a.json busy.json --max-slowdown 10").exits(3);
     assert!(headline(&outcome).starts_with("CANNOT COMPARE") && headline(&outcome).contains("busy host"), "{outcome}");
@@ -126,9 +128,15 @@ fn a_busy_baseline_proves_no_speed_of_an_idle_run() {
     let desk = Desk::new();
     desk.run(&format!("{RUN} --json a.json")).exits(0);
     desk.edit("a.json", "busy.json", make_host_busy);
-    desk.run("diff busy.json a.json").exits(0).says("Note: only the earlier run").says("GPU 0, 1;");
-    desk.run("diff busy.json a.json --max-slowdown 10").exits(3).says("CANNOT COMPARE: only the earlier run");
-    desk.run("diff busy.json busy.json --max-slowdown 10").exits(0).never_says("busy host");
+    desk.run("diff busy.json a.json").exits(0).says("Note: the earlier run").says("GPU 0, 1;");
+    desk.run("diff busy.json a.json --max-slowdown 10").exits(3).says("CANNOT COMPARE: the earlier run");
+    desk.run("diff busy.json busy.json --max-slowdown 10").exits(0).says("Note: the earlier run");
+    desk.edit("a.json", "barely.json", |report| {
+        for speed in report["bandwidth"].as_array_mut().unwrap() {
+            speed["low_gb_s"] = (speed["median_gb_s"].as_f64().unwrap() * 0.985).into();
+        }
+    });
+    desk.run("diff barely.json a.json --max-slowdown 10").exits(0).says("Note: the earlier run");
 }
 
 #[test]
@@ -141,7 +149,7 @@ fn a_copy_that_is_no_longer_timed_is_not_within_a_threshold() {
     desk.run("diff a.json b.json --max-slowdown 10").exits(3).says("have no later one");
 }
 
-/// Makes a report that of a run in which the two GPUs had each other's ordinal.
+/// Makes a report that of a run in which the first two GPUs had each other's ordinal.
 fn renumber(report: &mut serde_json::Value) {
     let uuids = [1, 0].map(|gpu| report["gpus"][gpu]["uuid"].clone());
     (0..).zip(uuids).for_each(|(gpu, uuid)| report["gpus"][gpu]["uuid"] = uuid);
@@ -157,6 +165,16 @@ fn the_failures_of_renumbered_gpus_are_neither_new_nor_fixed() {
     desk.run("diff 0.json moved1.json").exits(3).says("were renumbered").never_says("Fixes");
     // The same IDs fail, but on the other GPU.
     desk.run("diff 0.json moved0.json").exits(1).says("New failures");
+}
+
+#[test]
+fn renumbered_pairs_lose_no_coverage_and_are_not_held_to_other_links() {
+    let desk = Desk::new();
+    desk.run("STANDIN_MACHINE=gpus=4,memory=256MiB run --cell */bandwidth --cell all/small/peers --json a.json")
+        .exits(0);
+    desk.edit("a.json", "renumbered.json", renumber);
+    desk.run("diff a.json renumbered.json").exits(0).says("have no later one");
+    desk.run("diff a.json renumbered.json --max-slowdown 10").exits(3).says("have no later one");
 }
 
 #[test]

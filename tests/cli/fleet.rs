@@ -101,6 +101,15 @@ fn a_slow_driver_is_held_against_another(#[case] fast: u32, #[case] slow: u32, #
     assert_eq!(named(&outcome, "failing").len(), if status == 1 { slow as usize } else { 0 }, "{outcome}");
 }
 
+/// Multiplies the chosen speeds of a report.
+fn scale(report: &mut Value, share: f64, is_chosen: impl Fn(&Value) -> bool) {
+    for speed in report["bandwidth"].as_array_mut().unwrap().iter_mut().filter(|speed| is_chosen(speed)) {
+        for name in ["low_gb_s", "median_gb_s", "high_gb_s"] {
+            speed[name] = (speed[name].as_f64().unwrap() * share).into();
+        }
+    }
+}
+
 /// Fills the folder `now` with copies of one report. Each row is a count of nodes, their driver and their speed.
 fn fleet_of(rows: &[(u32, &str, f64)]) -> Desk {
     let desk = Desk::new();
@@ -111,11 +120,7 @@ fn fleet_of(rows: &[(u32, &str, f64)]) -> Desk {
         desk.edit("model.json", &format!("now/n{number}.json"), |report| {
             (report["node"], report["host"]["driver_version"]) = (format!("n{number}").into(), driver.into());
             (0..2).for_each(|gpu| report["gpus"][gpu]["uuid"] = format!("GPU-{number}-{gpu}").into());
-            for speed in report["bandwidth"].as_array_mut().unwrap() {
-                for name in ["low_gb_s", "median_gb_s", "high_gb_s"] {
-                    speed[name] = (speed[name].as_f64().unwrap() * share).into();
-                }
-            }
+            scale(report, share, |_| true);
         });
     }
     desk
@@ -137,6 +142,35 @@ fn a_second_try_does_not_undo_a_slowdown() {
     std::fs::rename(desk.path("now/n4.json"), desk.path("now/first.json")).unwrap();
     node(&desk, "now", 4, "");
     assert_eq!(named(&desk.run("fleet now --max-slowdown 10").exits(1).says("2 reports"), "failing"), ["n4"]);
+    // Nor one that is only a little faster, and just within the threshold.
+    desk.edit("now/n4.json", "now/first.json", |report| scale(report, 0.88, |_| true));
+    desk.edit("now/n4.json", "now/n4.json", |report| scale(report, 0.92, |_| true));
+    desk.run("fleet now --max-slowdown 10").exits(1).says("12% slower");
+}
+
+#[test]
+fn a_link_is_held_against_the_same_link_of_other_nodes() {
+    let desk = fleet_of(&[(2, "580.1", 1.0)]);
+    let narrow = |report: &mut Value| scale(report, 0.1, |speed| speed["route"] == "peer" && speed["gpu"] == 1);
+    desk.edit("now/n1.json", "now/n1.json", narrow);
+    assert_eq!(named(&desk.run("fleet now --max-slowdown 10").exits(1), "failing"), ["n1"]);
+    desk.edit("now/n2.json", "now/n2.json", narrow);
+    desk.run("fleet now --max-slowdown 10").exits(0).never_says("slow");
+}
+
+#[test]
+fn a_busy_or_later_baseline_is_not_passed_over() {
+    let desk = Desk::new();
+    ["old", "now"].into_iter().for_each(|folder| node(&desk, folder, 1, ""));
+    let steady = desk.read("now/n1.json");
+    desk.edit("now/n1.json", "now/n1.json", make_host_busy);
+    desk.edit("old/n1.json", "old/n1.json", |report| {
+        make_host_busy(report);
+        scale(report, 2.0, |speed| speed["route"] == "pinned");
+    });
+    desk.run("fleet old --baseline now --max-slowdown 10").exits(3).says("swapped");
+    desk.write("now/n1.json", steady);
+    assert_eq!(named(&desk.run("fleet now --baseline old").exits(0).says("a busy host"), "odd"), ["n1"]);
 }
 
 #[test]

@@ -54,8 +54,7 @@ impl Sides<'_> {
 
     /// Cell names and case IDs hold ordinals, so those of renumbered GPUs do not tell one failure from another.
     fn can_match_failures(&self) -> bool {
-        let has_moved = self.gpus.iter().any(|(old, new)| new.is_some_and(|new| new.ordinal != old.ordinal));
-        !has_moved || self.before.totals.failed == 0 || self.after.totals.failed == 0
+        !self.is_renumbered() || self.before.totals.failed == 0 || self.after.totals.failed == 0
     }
 }
 

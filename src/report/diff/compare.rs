@@ -31,6 +31,10 @@ impl<'a> Sides<'a> {
         }
     }
 
+    pub fn is_renumbered(&self) -> bool {
+        self.gpus.iter().any(|(old, new)| new.is_some_and(|new| new.ordinal != old.ordinal))
+    }
+
     /// The later ordinal of an earlier GPU.
     pub fn later(&self, ordinal: u32) -> Option<u32> {
         self.gpus.get(ordinal as usize)?.1.map(|gpu| gpu.ordinal)

@@ -38,7 +38,9 @@ impl Findings {
             let [were, are] =
                 [old.counts, new.map_or(Counts::default(), |new| new.counts)].map(|counts| counts.checked());
             // A case that fails on one pair says nothing of its others, and is counted for none of them.
-            let is_lost = are < were && (are == 0 || after.totals.failed + after.totals.waived == 0);
+            // Cases are dealt to pairs by ordinal, so a renumbered pair gets another share.
+            let is_exact = after.totals.failed + after.totals.waived == 0 && !sides.is_renumbered();
+            let is_lost = are < were && (are == 0 || is_exact);
             let detail = format!("{} checked, against {} before", counted(are, "case"), grouped(were));
             self.lost_coverage.extend(is_lost.then(|| Finding::new(name_pair(old), detail)));
         }

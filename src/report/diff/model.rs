@@ -43,6 +43,9 @@ pub struct Findings {
     pub speeds: Vec<Speed>,
     /// What else bears on the verdict.
     pub notes: Vec<String>,
+    /// Those of the notes that say where a slowdown could lie unseen.
+    #[serde(skip)]
+    pub doubts: Vec<String>,
 }
 
 /// One difference.

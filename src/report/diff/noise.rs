@@ -1,8 +1,7 @@
 //! Tells a slowdown from the noise, and from a loss that the timings are too unsteady to judge.
 
 use super::Speed;
-use crate::report::Bandwidth;
-use crate::report::bandwidth::Route;
+use crate::report::{Bandwidth, Route};
 
 impl Route {
     /// The percentage by which two runs can differ on a healthy machine, however steady each is.
@@ -24,22 +23,38 @@ impl Bandwidth {
     }
 }
 
+/// The interquartile range of each kind of pinned copy of a GPU, in percent of its median.
+fn pinned_spreads(run: &[Bandwidth], gpu: u32) -> Vec<f64> {
+    let pinned = run.iter().filter(|speed| (speed.gpu, speed.route) == (gpu, Route::Pinned));
+    pinned.map(|speed| 100.0 * speed.spread() / speed.median_gb_s).collect()
+}
+
 /// Whether other work seems to have shared a GPU's link to the host during a `run`.
 ///
 /// On an idle host some kind of pinned copy keeps within 1%. One unsteady kind is no such sign: it may be the
 /// driver's doing.
 pub(super) fn is_host_busy(run: &[Bandwidth], gpu: u32) -> bool {
-    let pinned = || run.iter().filter(|speed| (speed.gpu, speed.route) == (gpu, Route::Pinned));
-    pinned().count() > 1 && pinned().all(|speed| speed.spread() > speed.median_gb_s / 100.0)
+    let spreads = pinned_spreads(run, gpu);
+    spreads.len() > 1 && spreads.iter().all(|&spread| spread > 1.0)
+}
+
+/// The same with room to spare, for a baseline: one that is set aside may be impossible to take again.
+pub(super) fn is_host_plainly_busy(run: &[Bandwidth], gpu: u32) -> bool {
+    let spreads = pinned_spreads(run, gpu);
+    is_host_busy(run, gpu) && spreads.iter().sum::<f64>() > 3.0 * spreads.len() as f64
 }
 
 impl Speed {
     /// `run` is all that was measured with `after`.
     pub fn of(before: &Bandwidth, after: &Bandwidth, run: &[Bandwidth]) -> Speed {
         let (before_gb_s, after_gb_s) = (before.median_gb_s, after.median_gb_s);
-        let percent = |speed: f64| (1e3 * speed / before_gb_s.max(1e-3)).round() / 10.0;
-        let loss = percent(before_gb_s - after_gb_s);
-        let noise = percent(before.spread() + after.spread()).max(after.route.drift(is_host_busy(run, after.gpu)));
+        let percent = |speed: f64, of: f64| (1e3 * speed / of.max(1e-3)).round() / 10.0;
+        let loss = percent(before_gb_s - after_gb_s, before_gb_s);
+        let drift = after.route.drift(is_host_busy(run, after.gpu));
+        let noise = percent(before.spread() + after.spread(), before_gb_s).max(drift);
+        // An unsteady earlier run has a low median, but its upper quartile still shows what the driver could do.
+        let at_best = percent(before.high_gb_s - after.high_gb_s, before.high_gb_s);
+        let greatest = if at_best > drift { loss.max(at_best) } else { loss };
         Speed {
             gpu: after.gpu,
             kind: after.kind.clone(),
@@ -48,7 +63,7 @@ impl Speed {
             slowdown: (loss > noise).then_some(loss),
             noise,
             // A driver can make copies unsteady as well as slow, so unsteadiness never clears it.
-            doubtful: (loss <= noise && loss > after.route.drift(false)).then_some(loss),
+            doubtful: (loss <= noise && greatest > after.route.drift(false)).then_some(greatest),
         }
     }
 
@@ -56,8 +71,8 @@ impl Speed {
     pub fn doubt(&self, max_slowdown: Option<f64>) -> Option<(String, bool)> {
         let (Speed { gpu, kind, .. }, loss) = (self, self.doubtful?);
         let words = format!(
-            "GPU {gpu}, {kind} is {loss:.0}% slower, but the timings were unsteady, as on a busy host; repeat the run \
-             on an idle one"
+            "GPU {gpu}, {kind} looks {loss:.0}% slower, but the timings were unsteady, as on a busy host; repeat the \
+             run on an idle one"
         );
         Some((words, max_slowdown.is_some_and(|limit| loss > limit)))
     }
@@ -94,6 +109,7 @@ mod tests {
     #[case::one_stall_hides_nothing(Route::Device, &[1.0, 100.0, 100.0, 100.0, 100.0], &[90.0; 5], Loss::Slowdown)]
     #[case::slow_and_wild(Route::Device, &[100.0; 5], &[1.0, 2.0, 10.0, 20.0, 30.0], Loss::Slowdown)]
     #[case::mostly_slow(Route::Device, &[100.0; 5], &[10.0, 10.0, 20.0, 100.0, 100.0], Loss::Doubtful)]
+    #[case::disturbed_before(Route::Device, &[60.0, 60.0, 60.0, 100.0, 100.0], &[60.0; 5], Loss::Doubtful)]
     #[case::host_link_drifts(Route::Pinned, &[50.0; 5], &[40.0; 5], Loss::Noise)]
     #[case::half_the_lanes(Route::Pinned, &[50.0; 5], &[25.0; 5], Loss::Slowdown)]
     fn a_slowdown_must_exceed_the_noise(
@@ -124,6 +140,13 @@ mod tests {
     fn only_a_link_that_is_unsteady_throughout_is_busy(#[case] run: &[(u32, f64, f64)], #[case] expected: Loss) {
         let (before, run) = (pinned(&(0, 38.5, 1.7)), Vec::from_iter(run.iter().map(pinned)));
         assert_eq!(loss(&before, &run[0], &run), expected);
+    }
+
+    #[test]
+    fn a_busy_host_explains_a_loss_in_the_upper_quartile_alone() {
+        let (before, run) = (pinned(&(0, 29.2, 8.0)), Vec::from_iter(BUSY.iter().map(pinned)));
+        let after = pinned(&(0, 20.0, 1.0));
+        assert_eq!([loss(&before, &after, &run), loss(&before, &after, &[])], [Loss::Noise, Loss::Doubtful]);
     }
 
     #[rstest]

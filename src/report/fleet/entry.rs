@@ -33,6 +33,8 @@ pub struct Entry {
     /// What should be the same on like nodes.
     pub traits: BTreeMap<String, String>,
     pub bandwidth: Vec<Bandwidth>,
+    /// The bandwidths of the node's other reports of this run.
+    pub other_tries: Vec<Vec<Bandwidth>>,
     pub pairs: Vec<Pair>,
     pub cells: Vec<(String, Counts)>,
 }
@@ -125,6 +127,7 @@ impl Entry {
             uuids: report.gpus.iter().map(|gpu| gpu.uuid.clone()).collect(),
             traits: traits(report),
             bandwidth: report.bandwidth.clone(),
+            other_tries: Vec::new(),
             pairs: report.pairs.clone(),
             cells: report.groups.iter().map(|group| (group.name.clone(), group.counts)).collect(),
         }
@@ -143,8 +146,8 @@ impl Entry {
             // A baseline can be taken after a roll-back, so the order matters only where it could hide something.
             let words = "its baseline is the later run; if they are swapped, regressions look like fixes".to_owned();
             match Findings::of(report, baseline, max_slowdown).verdict(max_slowdown) {
-                Verdict::Fail => node.worsen(State::Untested, words),
-                _ => node.odd.push(words),
+                Verdict::Pass => node.odd.push(words),
+                _ => node.worsen(State::Untested, words),
             }
         }
         match findings.verdict(max_slowdown) {
@@ -159,9 +162,7 @@ impl Entry {
             }
         }
         node.slow.extend(abridged(findings.slowdowns().map(|speed| since(speed.to_string()))));
-        // Those past the limit are among the obstacles.
-        let doubts = findings.speeds.iter().filter_map(|speed| speed.doubt(max_slowdown));
-        node.odd.extend(abridged(doubts.filter(|(_, is_past_limit)| !is_past_limit).map(|(words, _)| since(words))));
+        node.odd.extend(abridged(findings.doubts.iter().cloned().map(since)));
         node.odd.extend(abridged(findings.changes.iter().map(|change| since(change.to_string()))));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::entry::Entry;
-use super::{Fleet, Node, Roll, State, pace, peers, report_files};
+use super::{Fleet, Node, Roll, State, peers, report_files};
 use crate::report::{Kind, SCHEMA_VERSION, SIMULATOR_NOTICE, Stored, Verdict};
 use crate::run::Backend;
 use crate::text::counted;
@@ -140,11 +140,13 @@ impl Inquiry {
             entry.node.name = self.name_of(&entry.node.name);
             by_name.entry(entry.node.name.to_lowercase()).or_default().push(entry);
         }
-        let worst = |entries: Vec<Entry>| {
-            let (count, losses) = (entries.len(), pace::losses(&entries));
-            let weight =
-                |(entry, loss): &(Entry, f64)| (entry.node.state, (10.0 * loss) as u32, entry.started_at.clone());
-            let (mut worst, _) = entries.into_iter().zip(losses).max_by_key(weight)?;
+        let worst = |mut entries: Vec<Entry>| {
+            let count = entries.len();
+            entries.sort_by_key(|entry| (entry.node.state, entry.started_at.clone()));
+            let mut worst = entries.pop()?;
+            let sort = |entry: &Entry| (entry.backend, entry.is_part, entry.is_soak, entry.hardware.clone());
+            entries.retain(|entry| sort(entry) == sort(&worst));
+            worst.other_tries = entries.into_iter().map(|entry| entry.bandwidth).collect();
             worst.node.odd.extend((count > 1).then(|| format!("{count} reports have this name; the worst counts")));
             Some(worst)
         };

@@ -2,17 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use super::State;
 use super::entry::{Entry, abridged};
-use crate::report::Bandwidth;
+use super::{Node, State};
 use crate::report::diff::Speed;
+use crate::report::{Bandwidth, Route};
 
 /// Among fewer nodes or GPUs than this, none is the odd one out.
 pub const QUORUM: usize = 3;
 
+/// The median and quartiles of each kind of copy over some nodes' GPUs. Those with another `place` are kept apart.
+pub fn medians(members: &[&mut Entry], place: fn(&Bandwidth) -> u32) -> Vec<Bandwidth> {
+    let mut kinds = BTreeMap::<_, (&Bandwidth, Vec<f64>)>::new();
+    for speed in members.iter().flat_map(|entry| &entry.bandwidth) {
+        let kind = kinds.entry((speed.route, &speed.kind, speed.bytes, place(speed)));
+        kind.or_insert((speed, Vec::new())).1.push(speed.median_gb_s);
+    }
+    let usual = |(first, mut speeds): (&Bandwidth, Vec<f64>)| {
+        speeds.sort_by(f64::total_cmp);
+        // The faster of two middle values, so that one slow node of two shows.
+        let median_gb_s = speeds[speeds.len() / 2];
+        Bandwidth { gpu: place(first), median_gb_s, ..first.clone().with_samples(speeds) }
+    };
+    kinds.into_values().map(usual).collect()
+}
+
+/// A node's links can differ by design, so a peer copy is held only against those of the same GPU in other nodes.
+fn place(speed: &Bandwidth) -> u32 {
+    if speed.route == Route::Peer { speed.gpu } else { 0 }
+}
+
 /// What the GPUs of some nodes usually reach.
 pub struct Usual {
-    pub speeds: Vec<Bandwidth>,
+    speeds: Vec<Bandwidth>,
     /// How many of the nodes timed anything.
     nodes: usize,
     /// How many bandwidths such a node has.
@@ -21,21 +42,10 @@ pub struct Usual {
 
 impl Usual {
     pub fn of(members: &[&mut Entry]) -> Usual {
-        let mut kinds = BTreeMap::<_, (&Bandwidth, Vec<f64>)>::new();
-        for speed in members.iter().flat_map(|entry| &entry.bandwidth) {
-            let kind = kinds.entry((speed.route, &speed.kind, speed.bytes));
-            kind.or_insert((speed, Vec::new())).1.push(speed.median_gb_s);
-        }
-        let usual = |(first, mut speeds): (&Bandwidth, Vec<f64>)| {
-            speeds.sort_by(f64::total_cmp);
-            // The faster of two middle values, so that one slow node of two shows.
-            let median_gb_s = speeds[speeds.len() / 2];
-            Bandwidth { gpu: 0, median_gb_s, ..first.clone().with_samples(speeds) }
-        };
         let mut counts = Vec::from_iter(members.iter().map(|entry| entry.bandwidth.len()).filter(|&count| count > 0));
         counts.sort_unstable();
         let timed = counts.get(counts.len() / 2).copied().unwrap_or(0);
-        Usual { speeds: kinds.into_values().map(usual).collect(), nodes: counts.len(), timed }
+        Usual { speeds: medians(members, place), nodes: counts.len(), timed }
     }
 
     /// What this group's GPUs are held to. `pool` is all nodes with its hardware, and `groups` are those by driver.
@@ -47,42 +57,34 @@ impl Usual {
         let measures: Vec<&Usual> = groups.filter(|group| group.nodes >= least).chain([self]).collect();
         let best = |pooled: &Bandwidth| {
             let medians = measures.iter().filter_map(|group| Some(group.find(pooled)?.median_gb_s));
-            steady(pooled, medians.fold(pooled.median_gb_s, f64::max))
+            let median_gb_s = medians.fold(pooled.median_gb_s, f64::max);
+            // That GPUs differ is what is looked for, so their spread must not pass for noise.
+            Bandwidth { low_gb_s: median_gb_s, median_gb_s, high_gb_s: median_gb_s, ..pooled.clone() }
         };
         Usual { speeds: pool.speeds.iter().map(best).collect(), ..*pool }
     }
 
     fn find(&self, like: &Bandwidth) -> Option<&Bandwidth> {
-        self.speeds.iter().find(|usual| (&usual.kind, usual.bytes) == (&like.kind, like.bytes))
+        self.speeds.iter().find(|usual| (usual.gpu, &usual.kind, usual.bytes) == (place(like), &like.kind, like.bytes))
     }
 }
 
-/// A measure with no spread: that GPUs differ is what is looked for, and must not pass for noise.
-fn steady(kind: &Bandwidth, median_gb_s: f64) -> Bandwidth {
-    Bandwidth { low_gb_s: median_gb_s, median_gb_s, high_gb_s: median_gb_s, ..kind.clone() }
-}
-
-/// For each of one node's reports, its greatest loss in percent against the fastest of them, beyond the drift.
-pub fn losses(tries: &[Entry]) -> Vec<f64> {
-    let mut fastest = BTreeMap::<_, f64>::new();
-    for speed in tries.iter().flat_map(|entry| &entry.bandwidth) {
-        let best = fastest.entry((speed.gpu, &speed.kind, speed.bytes)).or_default();
-        *best = best.max(speed.median_gb_s);
-    }
-    let greatest = |Entry { bandwidth, .. }: &Entry| {
-        let loss = |own: &Bandwidth| {
-            let speed = Speed::of(&steady(own, fastest[&(own.gpu, &own.kind, own.bytes)]), own, bandwidth);
-            speed.slowdown.or(speed.doubtful)
-        };
-        bandwidth.iter().filter_map(loss).fold(0.0, f64::max)
-    };
-    tries.iter().map(greatest).collect()
-}
-
+/// Holds each of a node's tries to the measure, and keeps the worst result.
 pub fn note_slow(entry: &mut Entry, measure: &Usual, max_slowdown: Option<f64>) {
-    let Entry { bandwidth, node, has_compared_speeds, .. } = entry;
+    let judged = entry.other_tries.iter().chain([&entry.bandwidth]).map(|bandwidth| {
+        let mut node = entry.node.clone();
+        judge(&mut node, bandwidth, entry.has_compared_speeds, measure, max_slowdown);
+        node
+    });
+    if let Some(worst) = judged.max_by_key(|node| (node.state, node.slow.len(), node.odd.len())) {
+        entry.node = worst;
+    }
+}
+
+fn judge(node: &mut Node, bandwidth: &[Bandwidth], has_baseline: bool, measure: &Usual, max_slowdown: Option<f64>) {
     let among = |line: String| format!("among like GPUs, {line}");
-    let usual_for = |own: &Bandwidth| measure.find(own).filter(|usual| usual.samples as usize >= QUORUM);
+    let gpus = |usual: &Bandwidth| usual.samples as usize * if usual.route == Route::Peer { 2 } else { 1 };
+    let usual_for = |own: &Bandwidth| measure.find(own).filter(|usual| gpus(usual) >= QUORUM);
     let mut slow: Vec<Speed> =
         bandwidth.iter().filter_map(|own| Some(Speed::of(usual_for(own)?, own, bandwidth))).collect();
 
@@ -94,7 +96,7 @@ pub fn note_slow(entry: &mut Entry, measure: &Usual, max_slowdown: Option<f64>) 
     node.odd.extend(lines(within));
 
     // A node's own GPUs show one that is slow, but not that all are.
-    let is_measured = *has_compared_speeds || (!slow.is_empty() && measure.nodes > 1);
+    let is_measured = has_baseline || (!slow.is_empty() && measure.nodes > 1);
     if max_slowdown.is_some() && !is_measured && node.state == State::Pass {
         let reason = "--max-slowdown is given, and it has no bandwidth to hold against a baseline, or against like nodes \
                       with three GPUs in all";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::NodeGroup;
 use super::entry::{Entry, abridged};
-use super::pace::{QUORUM, Usual, note_slow};
+use super::pace::{QUORUM, Usual, medians, note_slow};
 use crate::report::{Counts, Pair};
 use crate::run::Backend;
 
@@ -70,12 +70,13 @@ pub fn group(entries: &mut [Entry], max_slowdown: Option<f64>) -> Vec<NodeGroup>
         let like = usuals.iter().filter(|(other, _)| *other == hardware).map(|(_, other)| other);
         let measure = usual.measure(&pools[&hardware], like);
         let nodes = members.iter().map(|entry| entry.node.name.clone()).collect();
+        let bandwidth = medians(&members, |_| 0);
         members.into_iter().for_each(|entry| note_slow(entry, &measure, max_slowdown));
         groups.push(NodeGroup {
             hardware,
             driver,
             nodes,
-            bandwidth: usual.speeds.clone(),
+            bandwidth,
             pairs: pairs.into_iter().map(|((from, to, access), counts)| Pair { from, to, access, counts }).collect(),
             cells: cells.into_iter().collect(),
         });
