@@ -100,7 +100,7 @@ impl Findings {
                     .to_owned(),
             );
         }
-        let found = self.new_failures.iter().fold(0, |sum: u64, finding| sum.saturating_add(finding.cases));
+        let found = Finding::cases_in(&self.new_failures);
         let worse = sides.after.incidents().saturating_sub(sides.before.incidents()).saturating_sub(found);
         let fate = "more than before ended in a crash, a hang or a sticky error";
         self.new_failures.extend((worse > 0).then(|| Finding::of_cases("all cells", worse, fate)));

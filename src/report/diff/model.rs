@@ -80,6 +80,13 @@ pub struct Speed {
     pub doubtful: Option<f64>,
 }
 
+impl Finding {
+    /// How many cases some findings stand for together.
+    pub fn cases_in(findings: &[Finding]) -> u64 {
+        findings.iter().fold(0, |sum, finding| sum.saturating_add(finding.cases))
+    }
+}
+
 impl Findings {
     pub fn slowdowns(&self) -> impl Iterator<Item = &Speed> {
         self.speeds.iter().filter(|speed| speed.slowdown.is_some())

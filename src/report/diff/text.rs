@@ -43,13 +43,11 @@ impl Findings {
 
     /// How much there is of each weight.
     pub fn tally(&self, max_slowdown: Option<f64>) -> Vec<String> {
-        let cases =
-            |findings: &[Finding]| findings.iter().fold(0, |sum: u64, finding| sum.saturating_add(finding.cases));
         let (slow, too_slow) = (self.slowdowns().count() as u64, self.too_slow(max_slowdown));
         let limit = max_slowdown.filter(|_| too_slow > 0).map(|limit| format!(" ({too_slow} past {limit}%)"));
-        let fixes = cases(&self.fixes).max(1);
+        let fixes = Finding::cases_in(&self.fixes).max(1);
         let parts = [
-            (self.new_failures.is_empty(), counted(cases(&self.new_failures).max(1), "new failure")),
+            (self.new_failures.is_empty(), counted(Finding::cases_in(&self.new_failures).max(1), "new failure")),
             (self.fixes.is_empty(), format!("{} fix{}", grouped(fixes), if fixes == 1 { "" } else { "es" })),
             (self.lost_coverage.is_empty(), "lost coverage".to_owned()),
             (self.changes.is_empty(), counted(self.changes.len() as u64, "change")),

@@ -110,9 +110,7 @@ pub fn page(diff: &Diff) -> Page {
     sections.extend(machine::records(after));
 
     // Findings about a GPU or a pair count no case, as others count those.
-    let cases = |list: &[Finding]| {
-        list.iter().fold(0, |sum: u64, one| sum.saturating_add(one.cases)).max((!list.is_empty()).into())
-    };
+    let cases = |list: &[Finding]| Finding::cases_in(list).max((!list.is_empty()).into());
     let mut figures = vec![
         (cases(&found.new_failures), "newly failed", Tone::Fail),
         (cases(&found.fixes), "fixed", Tone::Pass),
