@@ -4,7 +4,7 @@ use super::blame::Blame;
 use super::findings::Findings;
 use super::resource::OwnedResources;
 use super::slots::Slots;
-use super::{CaseStatus, LaneResult, Task, Unavailable};
+use super::{CaseStatus, Declined, LaneResult, Task, Unavailable};
 use crate::case::{Case, ContextId};
 use crate::driver::{CallError, Status};
 use crate::machine::explain_start_error;
@@ -24,8 +24,8 @@ pub enum Stop {
     Failed,
     /// The driver refused an array that exceeds a limit, as it should.
     Refused,
-    /// The driver declined something that it need not support. The text says what.
-    Declined(&'static str),
+    /// The driver declined something that it need not support.
+    Declined(Declined),
     /// A kind of memory that the case needs cannot be had.
     Unavailable(Unavailable),
     /// The case needs peer access to be off, and the program that uses the library has enabled it.
@@ -213,7 +213,7 @@ impl Stopped {
                 failure.diagnosis += " unexpectedly";
                 CaseStatus::Failed(Box::new(self.blame.assign(self.stage.locate(failure, case))))
             }
-            Stop::Declined(what) => CaseStatus::Skipped(format!("the driver declines {what}")),
+            Stop::Declined(declined) => declined.case_status(),
             Stop::Unavailable(reason) => reason.case_status(),
             Stop::CallersAccessIsOn => CaseStatus::Skipped(CALLERS_ACCESS_IS_ON.to_owned()),
             Stop::Refused => CaseStatus::Passed,

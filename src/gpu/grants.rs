@@ -3,11 +3,11 @@
 //! Such memory comes from no arena and no default pool, as a grant is for a whole mapping or a whole pool.
 #![allow(unsafe_code)]
 
-use super::Lane;
 use super::execution::{Execution, Stop};
 use super::memory::Allocator;
 use super::peer_access::MAX_PEERS;
 use super::resource::Resource;
+use super::{Declined, Lane};
 use crate::case::Kind;
 use crate::driver::abi::{self, AccessDescriptor, Location, PoolProperties};
 use crate::driver::handle::Address;
@@ -80,7 +80,7 @@ impl Lane {
         // SAFETY: the descriptor outlives the call, and the plan owns the pool or the mappings.
         match unsafe { self.driver().check(call) } {
             Err(error) if error.status == Status::TOO_MANY_PEERS && may_exceed_limit => {
-                Err(Stop::Declined("peer access to so many GPUs at once"))
+                Err(Stop::Declined(Declined::ManyPeers))
             }
             outcome => Ok(outcome?),
         }

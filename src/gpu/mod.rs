@@ -19,6 +19,7 @@
 //! | `tiles` | give sparse and deferred arrays their memory |
 //! | `optional_memory`, `ipc` | allocate compressible memory, and open that of another process |
 //! | `evaluate`, `proof`, `findings`, `result` | turn the results of checks into a case's status |
+//! | `declined` | name what the driver need not offer, and did not |
 //! | `blame` | decide which GPU or link a failure is held against |
 //! | `earlier_steps`, `readback`, `bad_blocks` | collect what the diagnosis of a failed check needs |
 //! | `heartbeat`, `monitored_driver` | publish each thread's progress, so that a hang or crash can be located |
@@ -28,6 +29,7 @@ mod barrier;
 mod blame;
 mod context;
 mod context_resources;
+mod declined;
 mod earlier_steps;
 mod evaluate;
 mod execution;
@@ -61,6 +63,7 @@ pub use barrier::{Barrier, Participant};
 pub use blame::Blame;
 pub use context::{Context, lacks_green_contexts};
 pub use context_resources::RESULT_SLOTS;
+pub use declined::Declined;
 pub use evaluate::OriginLookup;
 pub use heartbeat::{LANE_SLOTS, LaneStatus, Profile, STATUS_SLOTS, StatusTable};
 pub use lane::{ArenaSizes, CloseError, Lane};

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::blame::Blame;
 use super::execution::{Execution, Stop};
 use super::lane::OWN_CONTEXT;
-use super::{Context, Lane};
+use super::{Context, Declined, Lane};
 use crate::case::{Access, ContextId, Peer};
 use crate::driver::{Call, CallError, Status};
 use crate::plan::{SlotInit, Stage};
@@ -58,7 +58,7 @@ impl Lane {
         match unsafe { self.try_to_enable(peer) } {
             Err(error) if error.status == Status::PEER_ACCESS_ALREADY_ENABLED && may_be_callers => Ok(()),
             Err(error) if error.status == Status::TOO_MANY_PEERS && may_exceed_limit => {
-                Err(Stop::Declined("peer access to so many GPUs at once"))
+                Err(Stop::Declined(Declined::ManyPeers))
             }
             outcome => Ok(outcome?),
         }

@@ -6,11 +6,11 @@
 
 use std::ptr;
 
-use super::Lane;
 use super::execution::{Execution, Stop};
 use super::launch::array_resource;
 use super::resource::{OwnedResources, Resource};
 use super::slots::SlotValue;
+use super::{Declined, Lane};
 use crate::case::{Case, Plane};
 use crate::driver::abi::ArrayDescriptor;
 use crate::driver::handle::ArrayHandle;
@@ -18,9 +18,6 @@ use crate::driver::{Call, CallError, Driver, Status, expecting_refusal};
 use crate::geometry::Dims;
 use crate::plan::{SampledTexture, Slot, Stage, Step};
 use crate::verify::{Cause, Failure};
-
-pub const VIDEO_FORMAT: &str = "a small array of this video format";
-pub const PLANE_LAYOUT: &str = "the known layout of this video format's planes";
 
 /// The size of the copied plane in a trial.
 pub const TRIAL_EXTENT: Dims = Dims([64, 64, 1]);
@@ -66,9 +63,10 @@ impl Lane {
         let (array, found) = unsafe { plane_with_descriptor(self.driver(), picture, plane) }?;
         let Some(diagnosis) = misdescription(plane, &found, expected) else { return Ok(SlotValue::Array(array)) };
         let video = execution.case.and_then(|case| case.format.plane).map(|plane| plane.video);
-        if video.is_some_and(|video| !video.has_documented_planes()) {
-            execution.findings.observe(PLANE_LAYOUT, "differs");
-            return Err(Stop::Declined(PLANE_LAYOUT));
+        if let Some(video) = video.filter(|video| !video.has_documented_planes()) {
+            let declined = Declined::PlaneLayout(video);
+            execution.findings.observe(&declined.to_string(), "differs");
+            return Err(Stop::Declined(declined));
         }
         execution.fail_in_call(stage, Failure::new(Cause::Unrecognised, diagnosis));
         Err(Stop::Failed)
@@ -95,8 +93,10 @@ impl Lane {
         let released = unsafe { owned.release(self.driver()) };
         match trial {
             Err(in_trial) if released.is_ok() && in_trial.call == error.call && is_refusal(&in_trial) => {
-                execution.findings.observe_refusal(VIDEO_FORMAT, in_trial.status);
-                Stop::Declined(VIDEO_FORMAT)
+                let declined = Declined::VideoFormat(plane.video);
+                let behaviour = format!("refused by {} with {}", in_trial.call.name(), in_trial.status);
+                execution.findings.observe(&declined.to_string(), behaviour);
+                Stop::Declined(declined)
             }
             _ => stop,
         }

@@ -8,9 +8,9 @@
 
 use std::ptr;
 
-use super::Lane;
 use super::execution::{Execution, Stop};
 use super::resource::Resource;
+use super::{Declined, Lane};
 use crate::case::Symbols;
 use crate::driver::expecting_refusal;
 use crate::driver::handle::{ContextHandle, GraphExecHandle, GraphHandle, StreamHandle};
@@ -53,7 +53,7 @@ impl Lane {
             (Refusal::Allowed(copy), Ok(())) => execution.findings.observe(copy.description(), "accepted"),
             (Refusal::Allowed(copy), Err(error)) if copy.refusals().contains(&error.status) => {
                 execution.findings.observe_refusal(copy.description(), error.status);
-                return Err(Stop::Declined(copy.description()));
+                return Err(Stop::Declined(Declined::Copy(copy)));
             }
             (_, Err(error)) => return Err(Stop::Error(error)),
         }

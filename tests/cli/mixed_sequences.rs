@@ -18,7 +18,7 @@ fn the_cell_passes_whole_on_a_healthy_machine_and_leaks_nothing() {
 }
 
 #[rstest]
-#[case("video", "no-video", "declines a small array of this video format")]
+#[case("video", "no-video", "declines a small array of the video format ")]
 #[case("video", "api=12040", "the format needs a driver for CUDA 12.")]
 #[case("sparse", "no-sparse", "GPU 0 has no sparse arrays")]
 #[case("compressible", "no-compression", "GPU 0 has no compressible memory")]

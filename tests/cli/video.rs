@@ -39,7 +39,7 @@ fn the_cell_passes_and_notices_a_change_to_another_plane() {
 }
 
 #[rstest]
-#[case("no-video", "the driver declines a small array of this video format")]
+#[case("no-video", "the driver declines a small array of the video format ayuv")]
 #[case("api=12040", "the format needs a driver for CUDA 12.5")]
 fn a_machine_without_the_formats_skips_them(#[case] machine: &str, #[case] reason: &str) {
     let cases = "--case format=nv12,plane=1 --case path=pinned-array,format=ayuv --case format=u8x2";

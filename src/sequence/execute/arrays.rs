@@ -6,8 +6,8 @@ use super::memories::MemoryHandles;
 use super::thread::{Problem, ThreadRunner};
 use crate::driver::handle::{ArrayHandle, StreamHandle, SurfaceHandle, TextureHandle};
 use crate::driver::{Call, CallError, expecting_refusal};
-use crate::gpu::picture::{self, PLANE_LAYOUT, TRIAL_EXTENT, VIDEO_FORMAT};
-use crate::gpu::{Allocator, OwnedResources, Resource, array_resource};
+use crate::gpu::picture::{self, TRIAL_EXTENT};
+use crate::gpu::{Allocator, Declined, OwnedResources, Resource, array_resource};
 use crate::sequence::Array;
 
 #[derive(Clone, Copy)]
@@ -35,10 +35,14 @@ impl ThreadRunner<'_> {
         });
         let stream = stream.map_or(StreamHandle::NULL, |stream| self.stream(stream));
         // SAFETY: the caller vouches for the stream, and for the picture.
-        match unsafe { self.make_array(spec, picture, stream, owned) } {
-            Err(Problem::Call(error)) if self.lacks_video_format(spec, error) => Err(Problem::Declined(VIDEO_FORMAT)),
-            outcome => outcome,
+        let outcome = unsafe { self.make_array(spec, picture, stream, owned) };
+        if let Err(Problem::Call(error)) = outcome
+            && let Some(plane) = spec.format.plane
+            && self.lacks_video_format(spec, error)
+        {
+            return Err(Problem::Declined(Declined::VideoFormat(plane.video)));
         }
+        outcome
     }
 
     unsafe fn make_array(
@@ -79,14 +83,14 @@ impl ThreadRunner<'_> {
         match picture::misdescription(plane.index, &found, &spec.plane_descriptor()) {
             None => Ok(array),
             Some(diagnosis) if plane.video.has_documented_planes() => Err(Problem::WrongPlane(diagnosis)),
-            Some(_) => Err(Problem::Declined(PLANE_LAYOUT)),
+            Some(_) => Err(Problem::Declined(Declined::PlaneLayout(plane.video))),
         }
     }
 
-    /// Whether the array is of a video format, and the same call refuses a small picture of it too. No attribute says
-    /// which of these formats a GPU has.
+    /// Whether the same call refuses a small picture of the array's video format too. No attribute says which of these
+    /// formats a GPU has.
     fn lacks_video_format(&self, spec: Array, error: CallError) -> bool {
-        if spec.format.plane.is_none() || !picture::is_refusal(&error) {
+        if !picture::is_refusal(&error) {
             return false;
         }
         let small = Array { extent: TRIAL_EXTENT, ..spec };

@@ -16,7 +16,7 @@ use super::shared::Shared;
 use crate::driver::abi::{self, Handle};
 use crate::driver::handle::StreamHandle;
 use crate::driver::{Call, CallError, CallId, Driver, Status};
-use crate::gpu::{AllocationError, Launch, Loan, MonitoredDriver, Observation, Resource, Unavailable};
+use crate::gpu::{AllocationError, Declined, Launch, Loan, MonitoredDriver, Observation, Resource, Unavailable};
 use crate::plan::{Slot, Stage};
 use crate::sequence::{Op, Step, StreamKind, StreamSpec, Work};
 
@@ -36,7 +36,7 @@ pub enum Problem {
     /// A plane is not as `cuda.h` promises. The text says how.
     WrongPlane(String),
     /// The driver declines this, which it need not offer.
-    Declined(&'static str),
+    Declined(Declined),
     Unavailable(Unavailable),
     NoThread(io::Error),
     /// Allocations outnumber frees by this many.

@@ -66,7 +66,7 @@ pub unsafe fn status_of(stops: &[Stop], shared: &Shared, contexts: &[Context]) -
             let diagnosis = format!("a thread's current context is {current:#x}, though it bound {bound:#x}");
             (Failure::new(Cause::ContextChanged, diagnosis), own_blame)
         }
-        Problem::Declined(what) => return Some(CaseStatus::Skipped(format!("the driver declines {what}"))),
+        Problem::Declined(declined) => return Some(declined.case_status()),
         Problem::Unavailable(reason) => return Some(reason.case_status()),
         Problem::WrongPlane(ref diagnosis) => (Failure::new(Cause::Unrecognised, diagnosis.clone()), own_blame),
         Problem::Leak(count) => {
