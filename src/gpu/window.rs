@@ -37,7 +37,7 @@ pub struct WindowError {
 }
 
 impl WindowError {
-    pub(super) fn new(error: CallError, stage: Stage, blame: Blame, task: Option<usize>) -> WindowError {
+    pub fn new(error: CallError, stage: Stage, blame: Blame, task: Option<usize>) -> WindowError {
         WindowError { error, stage, blame, task, has_work_ended: false }
     }
 }

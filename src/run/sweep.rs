@@ -91,7 +91,9 @@ impl LaneSweep<'_> {
 
         let pressure = self.cases_that_fit((available - wanted) / lanes_here, caps.host / u64::from(case.lanes));
         let mut participant = Some(participant);
-        for (retry, eighths) in EIGHTHS_TO_TRY.into_iter().enumerate() {
+        // A later try could get memory that another lane of this GPU has swept and freed, which would count twice.
+        let tries = if lanes_here == 1 { &EIGHTHS_TO_TRY[..] } else { &EIGHTHS_TO_TRY[..1] };
+        for (retry, eighths) in tries.iter().enumerate() {
             let bytes = wanted / lanes_here / 8 * eighths;
             let tasks = self.tasks(bytes, &pressure, retry);
             let alone = Barrier::new(1);
@@ -109,8 +111,9 @@ impl LaneSweep<'_> {
             }
             return Ok(result);
         }
+        let least_tried = if lanes_here == 1 { "even three quarters of its memory" } else { "its memory" };
         Ok(CaseStatus::NotRun(format!(
-            "on GPU {}, the sweep could not allocate even three quarters of its memory, though that had been free; \
+            "on GPU {}, the sweep could not allocate {least_tried}, though that had been free; \
              find what took it with `nvidia-smi`, or sweep less with --max-memory",
             gpu.ordinal
         ))
@@ -164,7 +167,7 @@ fn as_error_of_sweep(error: WindowError) -> WindowError {
 fn failure_to_measure(error: CallError, gpu: &GpuFacts) -> Result<LaneResult, WindowError> {
     let blame = Blame::on(gpu.ordinal);
     if error.status.is_sticky() {
-        return Err(WindowError { error, stage: Stage::Setup, blame, task: Some(0), has_work_ended: false });
+        return Err(WindowError::new(error, Stage::Setup, blame, Some(0)));
     }
     let failure = blame.assign(Stage::Setup.locate(Failure::of_call(Cause::DriverError, error), None));
     Ok(CaseStatus::Failed(Box::new(failure)).into())

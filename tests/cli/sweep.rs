@@ -61,6 +61,13 @@ fn memory_that_goes_meanwhile_fails_no_gpu(#[case] free: &str, #[case] words: &s
     assert_eq!(report["gpus"][0].get("sweep").map(|_| swept_mib(&report, 0)), mib);
 }
 
+/// A second try could take the memory that the other lane has freed, and the two would claim more than there is.
+#[test]
+fn lanes_that_share_a_gpu_do_not_try_again_with_less() {
+    let outcome = on("gpus=1,free=44MiB", "run --case sweep=95,pressure=0,lanes=2 --json -");
+    could_not_test(outcome, &["could not allocate its memory"]);
+}
+
 #[test]
 fn an_exported_sweep_always_has_something_to_check() {
     sim("export --case sweep=90,hold-mib=1,lanes=4,gpus=0").exits(0).says("cuMemcpy2DAsync");
