@@ -18,8 +18,8 @@ pub const SCHEMA_VERSION: u32 = 1;
 pub const MATRIX_VERSION: u32 = 2;
 
 /// Whether the newer of two versions of the matrix may have only the first of the cases that the older has in a cell.
-pub(crate) fn is_cell_shortened(cell: &str, older_version: u32, newer_version: u32) -> bool {
-    cell.ends_with("/small/copies") && older_version < 2 && newer_version >= 2
+pub(crate) fn is_cell_shortened(cell: &str, level: Option<Level>, older_version: u32, newer_version: u32) -> bool {
+    level == Some(Level::Quick) && cell.ends_with("/small/copies") && older_version < 2 && newer_version >= 2
 }
 
 /// Which command a JSON file comes from.

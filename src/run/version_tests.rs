@@ -61,8 +61,8 @@ fn each_cell_of_a_released_report_still_has_as_many_cases() {
     for old in &released.groups {
         let cell = cells.iter().find(|cell| cell.name == old.name).unwrap_or_else(|| panic!("{} is gone", old.name));
         let count = cell.cases().count() as u64;
-        let may_be_shorter =
-            is_cell_shortened(&old.name, released.matrix_version, MATRIX_VERSION) && old.planned > 10_000;
+        let may_be_shorter = is_cell_shortened(&old.name, released.level, released.matrix_version, MATRIX_VERSION)
+            && old.planned > 10_000;
         let least = if may_be_shorter { 10_000 } else { old.planned };
         assert!(count >= least, "{} has {count} cases, and had {}", old.name, old.planned);
     }

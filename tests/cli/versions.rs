@@ -157,6 +157,16 @@ fn the_cell_that_a_newer_version_shortens_is_no_regression_unless_it_skips_more(
 }
 
 #[test]
+fn no_cell_of_the_full_level_is_excused_as_shortened() {
+    let work_dir = released_and_newer("passed");
+    shorten_small_copies(&work_dir, 0);
+    for file in ["old.json", "new.json"] {
+        work_dir.edit(file, file, |report| report["level"] = "full".into());
+    }
+    work_dir.run("diff old.json new.json").exits(1).says("Lost coverage").says("gpu0/small/copies");
+}
+
+#[test]
 fn a_failure_in_a_new_cell_fails_and_has_no_baseline() {
     let work_dir = WorkDir::new();
     run_older(&work_dir, "STANDIN_FAULT=flip-bit", "then/n1.json");

@@ -99,7 +99,9 @@ impl Findings {
         let checked_before = old.counts.checked();
         let checked_now = new.counts.checked();
         let has_same_planned_cases = old.digest == new.digest;
-        if new.planned < old.planned && is_cell_shortened(name, runs.before.matrix_version, runs.after.matrix_version) {
+        let may_be_shorter =
+            is_cell_shortened(name, runs.after.level, runs.before.matrix_version, runs.after.matrix_version);
+        if new.planned < old.planned && may_be_shorter {
             self.explain_shortened_cell(old, new);
         } else if checked_now < checked_before {
             let what_happened = if has_same_planned_cases { "became skips or did not run" } else { "vanished" };

@@ -92,7 +92,10 @@ pub fn mark_lesser_coverage(runs: &mut [NodeRun]) {
     if is_mixed {
         Equipment::keep_common_limits(runs.iter_mut().map(|run| &mut run.coverage.equipment).collect());
         let (oldest, newest) = runs.iter().map(|run| run.matrix_version).minmax().into_option().unwrap_or_default();
-        let is_common = |cell: &str| !newer_topics.contains(topic_of(cell)) && !is_cell_shortened(cell, oldest, newest);
+        // A cell is left out of every run's counts or of none, so that runs of different levels stay comparable.
+        let levels = runs.iter().map(|run| run.coverage.level).dedup().collect_vec();
+        let is_shortened = |cell: &str| levels.iter().any(|&level| is_cell_shortened(cell, level, oldest, newest));
+        let is_common = |cell: &str| !newer_topics.contains(topic_of(cell)) && !is_shortened(cell);
         for run in runs.iter_mut() {
             run.coverage.counts = Counts::default();
             for (_, counts) in run.cells.iter().filter(|(name, _)| is_common(name)) {
