@@ -121,18 +121,12 @@ impl ContextResources {
 
     /// Loads the kernel on first use. The context must be current.
     pub fn sample_kernel(&mut self, driver: &dyn Driver) -> Result<SampleKernel, CallError> {
-        match self.sample_kernel {
-            Some(loaded) => Ok(loaded),
-            None => Ok(*self.sample_kernel.insert(SampleKernel::load(driver, &mut self.owned)?)),
-        }
+        load_once(&mut self.sample_kernel, || SampleKernel::load(driver, &mut self.owned))
     }
 
     /// Loads the kernel on first use. The context must be current.
     pub fn table_kernel(&mut self, driver: &dyn Driver) -> Result<TableKernel, CallError> {
-        match self.table_kernel {
-            Some(loaded) => Ok(loaded),
-            None => Ok(*self.table_kernel.insert(TableKernel::load(driver, &mut self.owned)?)),
-        }
+        load_once(&mut self.table_kernel, || TableKernel::load(driver, &mut self.owned))
     }
 
     /// The stream of this kind for the case at `case_index` of its window.
@@ -243,6 +237,13 @@ impl ContextResources {
     pub unsafe fn release(&mut self, driver: &dyn Driver) -> Result<(), CallError> {
         // SAFETY: the caller's promise.
         unsafe { self.owned.release(driver) }
+    }
+}
+
+fn load_once<K: Copy>(kernel: &mut Option<K>, load: impl FnOnce() -> Result<K, CallError>) -> Result<K, CallError> {
+    match *kernel {
+        Some(loaded) => Ok(loaded),
+        None => Ok(*kernel.insert(load()?)),
     }
 }
 

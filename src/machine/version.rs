@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
+use crate::text::or_unknown;
+
 const MAX_PARTS: usize = 4;
 /// The first part of a driver's version has three digits, which tells it from a CUDA version such as 13.0.
 const MIN_BRANCH: u32 = 100;
@@ -73,6 +75,17 @@ impl Version {
     /// Whether `other` is this version, or starts with it.
     pub fn covers(&self, other: &str) -> bool {
         self.ordering_of(other) == Some(Ordering::Equal)
+    }
+
+    /// Says what a driver has instead, unless its kernel module and its library are both known to be this version.
+    pub fn mismatch_with_driver(&self, module: Option<&str>, library: Option<&str>) -> Option<String> {
+        let is_expected = |version: Option<&str>| version.is_some_and(|version| self.covers(version));
+        if is_expected(module) && is_expected(library) {
+            return None;
+        }
+        let module = or_unknown(module);
+        let library = or_unknown(library);
+        Some(format!("expected driver {self}, but the kernel module is {module} and the library is {library}"))
     }
 }
 

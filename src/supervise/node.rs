@@ -225,16 +225,8 @@ impl<'a> Node<'a> {
         let expected = self.job.expect_driver.as_ref()?;
         let library = driver.library.as_ref().and_then(|library| library.version.as_deref());
         let module = self.host.driver_version.as_deref().filter(|_| driver.backend == Backend::Cuda);
-        let is_expected = |version: Option<&str>| version.is_some_and(|version| expected.covers(version));
-        if is_expected(module) && is_expected(library) {
-            return None;
-        }
-        let message = format!(
-            "expected driver {expected}, but the kernel module is {} and the library is {}; after an upgrade, reboot \
-             or reload the module",
-            or_unknown(module),
-            or_unknown(library)
-        );
+        let mismatch = expected.mismatch_with_driver(module, library)?;
+        let message = format!("{mismatch}; after an upgrade, reboot or reload the module");
         Some(Problem::new(ProblemKind::UnexpectedMachine, message))
     }
 

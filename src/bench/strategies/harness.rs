@@ -2,16 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ptr;
 
 use crate::bench::NotMeasured;
 use crate::bench::arithmetic::pattern_key;
 use crate::bench::lane::BenchLane;
 use crate::case::Kind;
-use crate::driver::handle::{Address, EventHandle, FunctionHandle, ModuleHandle, StreamHandle};
-use crate::driver::kernel::{Kernel, THREADS, TRANSFER_PTX, Tally, TransferKernel};
+use crate::driver::handle::{Address, EventHandle, StreamHandle};
+use crate::driver::kernel::{Kernel, Tally, TransferKernel};
 use crate::driver::{Call, CallError, Driver, Status, abi};
-use crate::gpu::launch::BLOCKS_PER_MULTIPROCESSOR;
+use crate::gpu::launch::TransferKernels;
 use crate::gpu::{Allocator, Kernels, Launch, OwnedResources, Resource, prove_kernel_ran};
 use crate::machine::GpuFacts;
 use crate::verify::Expectation;
@@ -35,8 +34,7 @@ pub struct Harness<'a> {
     has_queued_work: Cell<bool>,
     /// The kernels that fill and check buffers.
     kernels: Kernels,
-    pack_kernel: FunctionHandle,
-    gather_kernel: FunctionHandle,
+    transfer_kernels: TransferKernels,
     /// The event that is recorded after a delay.
     end_of_delay: EventHandle,
     device_tally: Address,
@@ -68,11 +66,7 @@ impl<'a> Harness<'a> {
         let device_tally = allocator.allocate(Kind::Device, TALLY_BYTES)?;
         let host_tally = allocator.allocate(Kind::Pinned, TALLY_BYTES)?;
 
-        let image = TRANSFER_PTX.as_ptr().cast();
-        // SAFETY: the PTX is static and ends in a zero.
-        let module = unsafe { owned.acquire(driver, Resource::Module, |out| Call::ModuleLoadData { out, image }) }?;
-        let pack_kernel = find_kernel(driver, module, TransferKernel::Pack)?;
-        let gather_kernel = find_kernel(driver, module, TransferKernel::Gather)?;
+        let transfer_kernels = TransferKernels::load(driver, gpu.multiprocessors, owned)?;
 
         let create_stream = |out| Call::StreamCreate { out, flags: abi::STREAM_NON_BLOCKING };
         // SAFETY: the call writes one handle.
@@ -88,8 +82,7 @@ impl<'a> Harness<'a> {
             stream,
             has_queued_work: Cell::new(false),
             kernels,
-            pack_kernel,
-            gather_kernel,
+            transfer_kernels,
             end_of_delay,
             device_tally,
             host_tally,
@@ -214,33 +207,8 @@ impl<'a> Harness<'a> {
     /// # Safety
     ///
     /// `args` must have the kernel's argument type, and the memory that it names must live until the next wait.
-    pub unsafe fn launch<T>(&self, kernel: TransferKernel, mut args: T, elements: u64) -> Result<(), CallError> {
-        let function = match kernel {
-            TransferKernel::Pack => self.pack_kernel,
-            TransferKernel::Gather => self.gather_kernel,
-        };
-        let max_blocks = u64::from(self.gpu.multiprocessors) * BLOCKS_PER_MULTIPROCESSOR;
-        let mut argument = ptr::from_mut(&mut args).cast();
-        let call = Call::LaunchKernel {
-            function: function.raw(),
-            grid_x: elements.div_ceil(THREADS.into()).min(max_blocks).max(1) as u32,
-            grid_y: 1,
-            grid_z: 1,
-            block_x: THREADS,
-            block_y: 1,
-            block_z: 1,
-            shared_bytes: 0,
-            stream: self.stream_for_work().raw(),
-            params: &raw mut argument,
-            extra: ptr::null_mut(),
-        };
-        // SAFETY: the driver copies the argument before it returns, and the caller vouches for what it names.
-        unsafe { self.driver.check(call) }
+    pub unsafe fn launch<T>(&self, kernel: TransferKernel, args: T, elements: u64) -> Result<(), CallError> {
+        // SAFETY: the module and the stream live as long as the harness, and the caller vouches for the rest.
+        unsafe { self.transfer_kernels.launch(self.driver, kernel, args, elements, self.stream_for_work()) }
     }
-}
-
-fn find_kernel(driver: &dyn Driver, module: ModuleHandle, kernel: TransferKernel) -> Result<FunctionHandle, CallError> {
-    let name = kernel.symbol().as_ptr();
-    // SAFETY: the name is static and ends in a zero.
-    unsafe { driver.get(|out| Call::ModuleGetFunction { out, module: module.raw(), name }) }.map(FunctionHandle)
 }

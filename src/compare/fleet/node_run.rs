@@ -16,7 +16,7 @@ use crate::compare::properties::{self, Properties};
 use crate::machine::{Backend, Version};
 use crate::report::waivers::WaiverState;
 use crate::report::{Bandwidth, Counts, GpuResult, Pair, ProblemKind, Report, Verdict};
-use crate::text::{counted, or_unknown, with_commas};
+use crate::text::{counted, with_commas};
 use crate::verify::Failure;
 
 const DRIVER_KEY: &str = "driver";
@@ -140,13 +140,7 @@ impl NodeRun {
     pub fn require_driver(&mut self, expected: &Version) {
         let module = self.module_version.as_deref();
         let library = self.library_version.as_deref();
-        let is_expected = |version: Option<&str>| version.is_some_and(|version| expected.covers(version));
-        if !is_expected(module) || !is_expected(library) {
-            let message = format!(
-                "expected driver {expected}, but the kernel module is {} and the library is {}",
-                or_unknown(module),
-                or_unknown(library)
-            );
+        if let Some(message) = expected.mismatch_with_driver(module, library) {
             self.node.add(Concern::Untested, ReasonKind::UnexpectedDriver, message);
         }
     }

@@ -11,6 +11,7 @@ mod module;
 mod sample;
 mod table;
 mod texture;
+mod transfer;
 
 pub use arguments::Launch;
 pub use boxes::{BoxKernels, BoxLaunch};
@@ -18,3 +19,4 @@ pub use kernels::{BLOCKS_PER_MULTIPROCESSOR, Kernels};
 pub use sample::SampleKernel;
 pub use table::TableKernel;
 pub use texture::{array_resource, linear_resource, mipmapped_resource, point_sampling};
+pub use transfer::TransferKernels;
