@@ -14,8 +14,13 @@ const SECOND_MULTIPLIER: u64 = 0xd6e8_feb8_6659_fd93;
 /// Hashes a counter to its word.
 #[inline(always)]
 pub fn mix(counter: u64) -> u64 {
-    let x = counter.wrapping_mul(FIRST_MULTIPLIER);
-    let x = (x ^ (x >> 32)).wrapping_mul(SECOND_MULTIPLIER);
+    finish_mix(counter.wrapping_mul(FIRST_MULTIPLIER))
+}
+
+/// The steps of [`mix`] that follow its first multiplication.
+#[inline(always)]
+fn finish_mix(product: u64) -> u64 {
+    let x = (product ^ (product >> 32)).wrapping_mul(SECOND_MULTIPLIER);
     x ^ (x >> 32)
 }
 
@@ -112,22 +117,27 @@ impl Paint {
         let head_word = self.word(row_start, x / WORD_BYTES).to_le_bytes();
         head.copy_from_slice(&head_word[(x % WORD_BYTES) as usize..][..head.len()]);
 
-        let mut column = x.div_ceil(WORD_BYTES);
-        let mut write_whole_words = |paint: &Paint| {
-            for word in &mut *whole_words {
-                *word = paint.word(row_start, column).to_le_bytes();
-                column += 1;
-            }
-        };
-        // Most data has no masks. With masks that are constants, the compiler can make a loop that applies none.
-        let plain = Paint::random(self.key);
-        if *self == plain {
-            write_whole_words(&plain)
+        let first_column = x.div_ceil(WORD_BYTES);
+        if *self == Paint::random(self.key) {
+            write_unmasked(self.key.wrapping_add(row_start).wrapping_add(first_column), whole_words);
         } else {
-            write_whole_words(self)
+            for (column, word) in (first_column..).zip(&mut *whole_words) {
+                *word = self.word(row_start, column).to_le_bytes();
+            }
         }
 
-        tail.copy_from_slice(&self.word(row_start, column).to_le_bytes()[..tail.len()]);
+        let tail_column = first_column + whole_words.len() as u64;
+        tail.copy_from_slice(&self.word(row_start, tail_column).to_le_bytes()[..tail.len()]);
+    }
+}
+
+/// Writes [`mix`] of each counter from `first_counter` on. Most data has no masks, so this loop decides the host's speed.
+fn write_unmasked(first_counter: u64, words: &mut [[u8; WORD_BYTES as usize]]) {
+    // Each counter is one more than the last, so an addition can take the place of the first multiplication.
+    let mut product = first_counter.wrapping_mul(FIRST_MULTIPLIER);
+    for word in words {
+        *word = finish_mix(product).to_le_bytes();
+        product = product.wrapping_add(FIRST_MULTIPLIER);
     }
 }
 
@@ -148,11 +158,12 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn any_range_of_a_row_equals_that_part_of_the_whole_row() {
-        let paint = Paint::special(u64::MAX - 3, 4);
-        let mut whole = [0; 80];
-        paint.write(5, 0, &mut whole);
+    /// The counters wrap around within the row.
+    #[rstest]
+    fn any_range_of_a_row_equals_that_part_of_its_words(
+        #[values(Paint::random(u64::MAX - 8), Paint::special(u64::MAX - 8, 4))] paint: Paint,
+    ) {
+        let whole: Vec<u8> = (0..10).flat_map(|column| paint.word(5, column).to_le_bytes()).collect();
         for (x, len) in itertools::iproduct!(0..40, 0..40) {
             let mut part = vec![0; len];
             paint.write(5, x as u64, &mut part);
