@@ -13,8 +13,12 @@ use crate::gpu::{CaseStatus, Profile};
 use crate::machine::{Facts, Gpu};
 use crate::run::{BATCH, Executor, ListedCase, Setup, Stopped, reason_not_to_run};
 
-/// The timed round trips of a row, in units of [`BATCH`]. One more unit comes first, to open the contexts.
-const TIMED_BATCHES: usize = 8;
+/// The round trips of a row that come first, to open the contexts.
+const WARM_UP_TRIPS: usize = 1024;
+/// Those that give its rate. They run as in `copycheck run`, which does not time each driver call.
+const TIMED_TRIPS: usize = 2 * BATCH;
+/// Those that then show where the time goes.
+const PROFILED_TRIPS: usize = 2048;
 /// How many round trips, each with new data, an array makes in the rows that reuse arrays.
 const ROUNDS_PER_REUSED_ARRAY: usize = 8;
 /// How many of the costliest driver calls a note names.
@@ -35,7 +39,7 @@ const WORKLOADS: [Workload; 4] = [
     Workload { name: "4 contexts, reused arrays", lanes: 4, rounds: ROUNDS_PER_REUSED_ARRAY },
 ];
 
-/// Measures the part. `executor` must have been started with `setup`, and that must ask for profiling.
+/// Measures the part. `executor` must have been started with `setup`.
 pub fn small_cases(executor: &mut dyn Executor, setup: &Setup, facts: &Facts, gpu: Gpu) -> Result<Section, Stopped> {
     let mut rows = Vec::new();
     let mut notes = Vec::new();
@@ -43,22 +47,25 @@ pub fn small_cases(executor: &mut dyn Executor, setup: &Setup, facts: &Facts, gp
         let id = format!("format=f32x1,extent=128x128,api=2d,submit=stream,rounds={rounds},lanes={lanes},gpus={gpu}");
         let case: Case = id.parse().expect("the ID is valid for any GPU");
         let trips_per_case = lanes * rounds;
-        let case_count = (TIMED_BATCHES + 1) * BATCH / trips_per_case;
+        let case_count = (WARM_UP_TRIPS + TIMED_TRIPS + PROFILED_TRIPS) / trips_per_case;
         // A different salt gives each copy of the case different data.
         let cases = (0..case_count as u64).map(|salt| ListedCase::from(Case { salt, ..case.clone() })).collect_vec();
-        let (warm_up, timed) = cases.split_at(BATCH / trips_per_case);
+        let (warm_up, measured) = cases.split_at(WARM_UP_TRIPS / trips_per_case);
+        let (timed, profiled) = measured.split_at(TIMED_TRIPS / trips_per_case);
 
         let mut worst_status = reason_not_to_run(&case, setup, facts).unwrap_or(CaseStatus::Passed);
+        executor.set_profiled(false);
         run_while_passing(executor, warm_up, &mut worst_status)?;
         let began = Instant::now();
-        let time_spent = run_while_passing(executor, timed, &mut worst_status)?;
+        run_while_passing(executor, timed, &mut worst_status)?;
         let seconds = began.elapsed().as_secs_f64();
+        executor.set_profiled(true);
+        let time_spent = run_while_passing(executor, profiled, &mut worst_status)?;
 
         rows.push(Row::of(name, |row| {
             NotMeasured::unless_passed(worst_status, &id)?;
-            let trips = (timed.len() * trips_per_case) as u64;
-            let row = row.with("round trips a second", trips as f64 / seconds);
-            let (row, note) = add_profile(row, &time_spent, trips);
+            let row = row.with("round trips a second", TIMED_TRIPS as f64 / seconds);
+            let (row, note) = add_profile(row, &time_spent, PROFILED_TRIPS as u64);
             notes.push(note);
             Ok(row)
         }));

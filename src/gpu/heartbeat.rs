@@ -200,6 +200,13 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Says whether the threads of a status table are to time their driver calls from now on.
+    pub fn switch(table: &[LaneStatus], is_on: bool) {
+        if let Some(main_thread) = table.first() {
+            main_thread.is_profiled.store(is_on.into(), Relaxed);
+        }
+    }
+
     /// Sums the times of all lanes in a status table, and resets them to zero. The lanes must be idle.
     pub fn take(table: &[LaneStatus]) -> Profile {
         let lanes = table.get(1..).unwrap_or_default();

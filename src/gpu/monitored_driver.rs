@@ -13,7 +13,6 @@ pub struct MonitoredDriver {
     inner: Arc<dyn Driver>,
     status_table: StatusTable,
     status_index: usize,
-    is_profiled: bool,
     counts: Arc<Counts>,
 }
 
@@ -28,9 +27,7 @@ impl MonitoredDriver {
     /// Wraps `inner` for the calling thread, which from now on owns the entry at `status_index` of the table.
     pub fn new(inner: Arc<dyn Driver>, status_table: StatusTable, status_index: usize) -> MonitoredDriver {
         LaneStatus::set_own_index(status_index);
-        let main_thread = &(*status_table).as_ref()[0];
-        let is_profiled = main_thread.is_profiled.load(Relaxed) != 0;
-        MonitoredDriver { inner, status_table, status_index, is_profiled, counts: Arc::default() }
+        MonitoredDriver { inner, status_table, status_index, counts: Arc::default() }
     }
 
     /// The same driver for the calling thread, which helps this one's lane and owns the entry at `status_index`.
@@ -44,7 +41,7 @@ impl MonitoredDriver {
         self.lane_status().set_call(Some(call));
         let start = Instant::now();
         wait(&*self.inner);
-        if self.is_profiled {
+        if self.is_profiled() {
             self.lane_status().add_call_time(call, start.elapsed());
         }
         self.lane_status().set_call(None);
@@ -70,11 +67,16 @@ impl MonitoredDriver {
         self.acquired().wrapping_sub(self.counts.released.load(Relaxed)) as i64
     }
 
+    fn is_profiled(&self) -> bool {
+        let main_thread = &(*self.status_table).as_ref()[0];
+        main_thread.is_profiled.load(Relaxed) != 0
+    }
+
     /// Publishes the call for as long as `make_call` runs.
     fn monitor(&self, id: CallId, make_call: impl FnOnce() -> Status) -> Status {
         let lane_status = self.lane_status();
         lane_status.set_call(Some(id));
-        let start = self.is_profiled.then(Instant::now);
+        let start = self.is_profiled().then(Instant::now);
         let status = make_call();
         if let Some(start) = start {
             lane_status.add_call_time(id, start.elapsed());

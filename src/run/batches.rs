@@ -11,8 +11,8 @@ use crate::case::{Case, ContextId, Legality};
 use crate::gpu::CaseStatus;
 use crate::machine::Facts;
 
-/// The most cases that go to the executor at once.
-pub const BATCH: usize = 2048;
+/// The most cases that go to the executor at once. The lanes are idle for about 2 ms between two batches.
+pub const BATCH: usize = 8192;
 /// The most cases that go to it at once where the run may have to stop soon: in a soak, or at the first failure.
 pub const SHORT_BATCH: usize = 128;
 

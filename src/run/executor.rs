@@ -91,6 +91,9 @@ pub trait Executor {
     /// Closes all contexts. An error says how the driver failed in doing so, or that the deadline came first.
     fn finish(&mut self) -> Result<(), Problem>;
 
+    /// Has the lanes start or stop timing their driver calls, which slows them a little. They must be idle.
+    fn set_profiled(&self, is_profiled: bool);
+
     /// Where the time of the lanes has gone since this was last asked.
     fn take_profile(&self) -> Profile;
 

@@ -85,6 +85,10 @@ impl Executor for InProcess {
         self.session.as_mut().map_or(Ok(()), Session::finish)
     }
 
+    fn set_profiled(&self, is_profiled: bool) {
+        Profile::switch(self.statuses(), is_profiled);
+    }
+
     fn take_profile(&self) -> Profile {
         Profile::take(self.statuses())
     }

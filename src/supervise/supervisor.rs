@@ -19,7 +19,7 @@ use super::time_limits::TimeLimits;
 use super::worker_handle::{Worker, WorkerError};
 use crate::bench::{BenchRequest, NotMeasured, Section};
 use crate::case::Case;
-use crate::gpu::Profile;
+use crate::gpu::{LaneStatus, Profile};
 use crate::report::{Problem, ProblemKind};
 use crate::run::{Cutoff, DriverInfo, Executor, ListedCase, Outcome, OutcomeSink, Setup, Stopped};
 
@@ -72,6 +72,11 @@ impl Supervisor {
     fn ask(&mut self, request: Request) -> Option<Result<Reply, WorkerError>> {
         let process = self.worker.as_mut()?.process_mut()?;
         Some(process.ask(request))
+    }
+
+    /// The status table of the present worker. It is empty if there is none.
+    fn statuses(&self) -> &[LaneStatus] {
+        self.worker.as_ref().and_then(CaseWorker::process).map_or(&[], Worker::statuses)
     }
 
     fn start_first_worker(&mut self, setup: &Setup) -> Result<DriverInfo, Stopped> {
@@ -163,8 +168,12 @@ impl Executor for Supervisor {
         process.shut_down().map_err(as_problem)
     }
 
+    fn set_profiled(&self, is_profiled: bool) {
+        Profile::switch(self.statuses(), is_profiled);
+    }
+
     fn take_profile(&self) -> Profile {
-        Profile::take(self.worker.as_ref().and_then(CaseWorker::process).map_or(&[], Worker::statuses))
+        Profile::take(self.statuses())
     }
 
     fn strikes(&self) -> u64 {
