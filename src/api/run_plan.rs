@@ -73,7 +73,7 @@ unsafe fn run(driver: Arc<dyn Driver>, facts: Facts, context: Context, plan: Pla
     let driver = MonitoredDriver::new(driver, status_table, 0);
     // SAFETY: the context is current, and the lane ends within this function.
     let mut lane = unsafe { Lane::adopt(driver, Arc::new(facts), context) }?;
-    let task = Task { case: None, plan };
+    let task = Task { case: None, plan: &plan };
     // SAFETY: the caller vouches for the plan.
     let outcome = unsafe { lane.run(&[task], &[context], Barrier::new(1).join()) };
     let mut results = match outcome {

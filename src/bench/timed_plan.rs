@@ -135,7 +135,7 @@ pub(super) fn run_for_timings(
     id: &str,
     timed_plan: TimedPlan,
 ) -> Result<Vec<CopyTiming>, NotMeasured> {
-    let task = Task { case: Some(case), plan: timed_plan.finish() };
+    let task = Task { case: Some(case), plan: &timed_plan.finish() };
     let context = bench.lane.context();
     // SAFETY: the plan was lowered from a valid case, and has only gained timers and lost checks.
     let results = unsafe { bench.lane.run(&[task], &[context], Barrier::new(1).join()) };

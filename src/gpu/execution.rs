@@ -77,7 +77,7 @@ impl<'a> Execution<'a> {
     pub fn new(task: &'a Task, task_index: usize, own_context: ContextId) -> Execution<'a> {
         Execution {
             case: task.case,
-            plan: &task.plan,
+            plan: task.plan,
             own_context,
             task_index,
             uses_tables: false,

@@ -18,7 +18,7 @@ use crate::verify::{Cause, Failure};
 pub struct Task<'a> {
     /// The case that the plan was lowered from. A check of a user's own buffer has none.
     pub case: Option<&'a Case>,
-    pub plan: Plan,
+    pub plan: &'a Plan,
 }
 
 /// An error that ends a window with no results: a sticky error in any call, or any error in the wait.

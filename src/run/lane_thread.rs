@@ -30,6 +30,8 @@ const EMFILE: i32 = 24;
 /// A window, and all that its lanes need to run it together.
 pub struct Assignment {
     pub window: Arc<Window>,
+    /// The plans of the only lane, if they were made ahead. Otherwise each lane makes its own.
+    pub plans: Option<LaneWork>,
     /// This window and those before it.
     pub history: Arc<History>,
     /// Every open context, as a case may use its peers'.
@@ -106,11 +108,10 @@ pub enum ShutdownError {
 }
 
 enum Request {
-    /// Runs the window as the lane of that number. With no `plans`, the lane makes its own.
+    /// Runs the window as the lane of that number.
     Run {
         assignment: Arc<Assignment>,
         lane: u32,
-        plans: Option<LaneWork>,
         reply: Sender<LaneReply>,
     },
     FreeMemory(Sender<Result<u64, CallError>>),
@@ -178,8 +179,8 @@ impl OpeningLane {
 
 impl LaneThread {
     /// Has the thread run a window as the lane of that number. Its results go to `reply`.
-    pub fn run(&self, assignment: &Arc<Assignment>, lane: u32, plans: Option<LaneWork>, reply: &Sender<LaneReply>) {
-        let request = Request::Run { assignment: assignment.clone(), lane, plans, reply: reply.clone() };
+    pub fn run(&self, assignment: &Arc<Assignment>, lane: u32, reply: &Sender<LaneReply>) {
+        let request = Request::Run { assignment: assignment.clone(), lane, reply: reply.clone() };
         if self.requests.send(request).is_err() {
             // The thread has gone. Joining and leaving the barrier keeps the other lanes from waiting for it.
             drop(assignment.barrier.join());
@@ -236,14 +237,16 @@ fn serve(mut lane: Lane, facts: &Facts, inbox: &Receiver<Request>) -> Result<(),
     for request in inbox {
         lane.status().set_busy(true);
         match request {
-            Request::Run { assignment, lane: number, plans, reply } => {
+            Request::Run { assignment, lane: number, reply } => {
                 lane.status().lane.store(number, Relaxed);
                 // A panic must still be answered, or the session would wait for ever.
-                let run = AssertUnwindSafe(|| run_window(&mut lane, facts, &assignment, number, plans));
+                let run = AssertUnwindSafe(|| run_window(&mut lane, facts, &assignment, number));
                 let results = match catch_unwind(run) {
                     Ok(results) => results.map_err(LaneAbort::Sticky),
                     Err(_) => Err(LaneAbort::Panicked),
                 };
+                // The lane must not be the last to hold earlier windows, or it would spend its time on freeing them.
+                lane.origin_lookup = None;
                 let can_close = match results {
                     Ok(_) => true,
                     Err(LaneAbort::Sticky(aborted)) => aborted.has_work_ended,
@@ -278,14 +281,17 @@ fn run_window(
     facts: &Facts,
     assignment: &Assignment,
     number: u32,
-    plans: Option<LaneWork>,
 ) -> Result<Vec<LaneResult>, WindowError> {
-    let Assignment { window, history, contexts, barrier } = assignment;
+    let Assignment { window, plans, history, contexts, barrier } = assignment;
     lane.origin_lookup = Some(history.clone());
     let member = barrier.join();
-    let plans = match plans.unwrap_or_else(|| window.plans(facts, number)) {
+    let work = match plans {
+        Some(made_ahead) => made_ahead,
+        None => &window.plans(facts, number),
+    };
+    let plans = match work {
         LaneWork::Plans(plans) => plans,
-        LaneWork::Sweep(sweep) => {
+        &LaneWork::Sweep(sweep) => {
             // SAFETY: the session keeps the contexts open until every lane has replied.
             return Ok(vec![unsafe { LaneSweep { window, facts, sweep, number }.run(lane, contexts, member) }?]);
         }
@@ -319,7 +325,7 @@ fn run_window(
             if !result.delay_was_too_short {
                 break;
             }
-            let task = Task { case: tasks[index].case, plan: window.plan(facts, number, index, retry) };
+            let task = Task { case: tasks[index].case, plan: &window.plan(facts, number, index, retry) };
             // SAFETY: as above.
             *result = unsafe { lane.run(&[task], contexts, Barrier::new(1).join()) }?.remove(0);
         }

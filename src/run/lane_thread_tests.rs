@@ -70,6 +70,7 @@ fn a_lane_finishes_its_window_whichever_call_another_is_stuck_in() {
     let start_window = |attempt| {
         let cases = cases.iter().cloned().map(Into::into).collect();
         let assignment = Arc::new(Assignment {
+            plans: None,
             window: Arc::new(Window {
                 cases,
                 seed: 1,
@@ -83,7 +84,7 @@ fn a_lane_finishes_its_window_whichever_call_another_is_stuck_in() {
         });
         let (sender, replies) = channel();
         for (lane, thread) in (0..).zip(&threads) {
-            thread.run(&assignment, lane, None, &sender);
+            thread.run(&assignment, lane, &sender);
         }
         replies
     };
@@ -175,6 +176,7 @@ impl Caller {
         };
         let threads: Vec<LaneThread> = (1..).zip(case.contexts()).map(spawn).collect();
         let assignment = Arc::new(Assignment {
+            plans: None,
             window: Arc::new(Window {
                 cases: vec![case.into()],
                 seed: 1,
@@ -188,7 +190,7 @@ impl Caller {
         });
         *self.driver.script.lock().unwrap() = script;
         let (sender, replies) = channel();
-        threads[0].run(&assignment, 0, None, &sender);
+        threads[0].run(&assignment, 0, &sender);
         let results = replies.recv().unwrap().results;
         let result = results.map(|mut results| results.remove(0));
         // A release that fails leaks its resource. Nothing else may.

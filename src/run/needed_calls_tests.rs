@@ -63,6 +63,7 @@ fn calls_made(case: &Case, machine: &str) -> (Symbols, bool) {
     let threads: Vec<LaneThread> = (1..).zip(case.contexts()).map(spawn).collect();
     threads[0].free_memory().unwrap();
     let assignment = Arc::new(Assignment {
+        plans: None,
         window: Arc::new(Window {
             cases: vec![case.clone().into()],
             seed: 1,
@@ -76,7 +77,7 @@ fn calls_made(case: &Case, machine: &str) -> (Symbols, bool) {
     });
     let (sender, replies) = channel();
     for (lane, thread) in (0..case.lanes).zip(&threads) {
-        thread.run(&assignment, lane, None, &sender);
+        thread.run(&assignment, lane, &sender);
     }
     drop(sender);
     let results: Vec<_> = replies.iter().flat_map(|reply| reply.results.unwrap()).collect();

@@ -22,7 +22,7 @@ use crate::case::{Case, ContextId, Peer};
 use crate::driver::sim::Machine;
 use crate::driver::{CallError, Driver, Status};
 use crate::gpu::ipc::Exporters;
-use crate::gpu::{Barrier, CaseStatus, LaneResult, LaneStatus, MonitoredDriver, StatusTable};
+use crate::gpu::{Barrier, CaseStatus, LaneResult, LaneStatus, MonitoredDriver, Profile, StatusTable};
 use crate::machine::{Backend, DriverFiles, Facts, Gpu, LoadedLibrary, explain_start_error};
 use crate::plan::Stage;
 use crate::report::{Problem, ProblemKind};
@@ -99,6 +99,8 @@ pub struct Session {
     library_address: Option<usize>,
     contexts: OpenContexts,
     history: History,
+    /// It is kept until the lanes have their next one, so that freeing its plans takes none of their time.
+    last_assignment: Option<Arc<Assignment>>,
 }
 
 /// The lanes that a batch runs on.
@@ -124,7 +126,7 @@ impl Session {
     /// Loads and starts the driver. `exporters` serve a driver library, as the simulator brings its own.
     pub fn open(setup: Setup, status_table: StatusTable, exporters: Exporters) -> Result<Session, StartError> {
         let status = &(*status_table).as_ref()[0];
-        status.is_profiled.store(setup.is_profiled.into(), Relaxed);
+        Profile::switch((*status_table).as_ref(), setup.is_profiled);
         status.set_busy(true);
         let session = Session::start_driver(setup, status_table.clone(), exporters);
         status.set_busy(false);
@@ -152,7 +154,13 @@ impl Session {
             exporters,
         };
         let contexts = OpenContexts::new(config, setup.overlaps_contexts);
-        Ok(Session { setup, library_address: opened.library_address, contexts, history: History::default() })
+        Ok(Session {
+            setup,
+            library_address: opened.library_address,
+            contexts,
+            history: History::default(),
+            last_assignment: None,
+        })
     }
 
     pub fn driver_info(&self) -> DriverInfo {
@@ -328,12 +336,13 @@ impl Session {
     fn start_window(
         &mut self,
         window: &Arc<Window>,
-        mut plans: Option<LaneWork>,
+        plans: Option<LaneWork>,
         active: &ActiveLanes,
     ) -> Receiver<LaneReply> {
         self.history.push(window.clone());
         let assignment = Arc::new(Assignment {
             window: window.clone(),
+            plans,
             history: Arc::new(self.history.clone()),
             contexts: self.contexts.all(),
             barrier: Barrier::new(active.lanes.len()),
@@ -342,9 +351,10 @@ impl Session {
         for (lane, id) in &active.lanes {
             self.contexts.note_peers(window.cases.iter().flat_map(|listed| listed.case.far_contexts(*id)));
             if let Ok(thread) = self.contexts.thread(*id) {
-                thread.run(&assignment, *lane, plans.take(), &sender);
+                thread.run(&assignment, *lane, &sender);
             }
         }
+        self.last_assignment = Some(assignment);
         replies
     }
 }

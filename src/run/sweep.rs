@@ -15,7 +15,7 @@ use crate::gpu::{
 };
 use crate::machine::{Facts, GpuFacts};
 use crate::matrix::pressure_cases;
-use crate::plan::{PlanInputs, Stage, lower};
+use crate::plan::{Plan, PlanInputs, Stage, lower};
 use crate::text::digest;
 use crate::verify::{Cause, Failure};
 
@@ -95,7 +95,10 @@ impl LaneSweep<'_> {
         let tries = if lanes_here == 1 { &EIGHTHS_TO_TRY[..] } else { &EIGHTHS_TO_TRY[..1] };
         for (retry, eighths) in tries.iter().enumerate() {
             let bytes = wanted / lanes_here / 8 * eighths;
-            let tasks = self.tasks(bytes, &pressure, retry);
+            let plans = self.plans(bytes, &pressure, retry);
+            let cases = self.window.cases.iter().chain(&pressure);
+            let tasks: Vec<Task> =
+                cases.zip(&plans).map(|(listed, plan)| Task { case: Some(&listed.case), plan }).collect();
             let alone = Barrier::new(1);
             let participant = participant.take().unwrap_or_else(|| alone.join());
             // SAFETY: the plans are lowered from valid cases, and the caller vouches for the contexts.
@@ -140,21 +143,21 @@ impl LaneSweep<'_> {
     }
 
     /// The sweep of `bytes`, and then the ordinary cases. Each `retry` carries other data.
-    fn tasks<'a>(&'a self, bytes: u64, pressure: &'a [ListedCase], retry: usize) -> Vec<Task<'a>> {
+    fn plans(&self, bytes: u64, pressure: &[ListedCase], retry: usize) -> Vec<Plan> {
         let Window { cases, seed, attempt, max_sample_bytes, .. } = self.window;
         let sweep = &cases[0];
-        let task = |case: &'a Case, digest: u64| {
+        let plan = |case: &Case, digest: u64| {
             let inputs = PlanInputs {
                 sweep_bytes: bytes,
                 host_check_limit: HOST_SAMPLE_BYTES.min(*max_sample_bytes),
                 ..PlanInputs::new(case, digest, self.facts, self.number, *seed, *attempt, retry)
             };
-            Task { case: Some(case), plan: lower(case, &inputs) }
+            lower(case, &inputs)
         };
-        let mut tasks = vec![task(&sweep.case, digest(&sweep.id))];
+        let mut plans = vec![plan(&sweep.case, digest(&sweep.id))];
         // Another sweep of the same run has the same ordinary cases, which must not have the same data.
-        tasks.extend(pressure.iter().map(|listed| task(&listed.case, digest(&listed.id) ^ digest(&sweep.id))));
-        tasks
+        plans.extend(pressure.iter().map(|listed| plan(&listed.case, digest(&listed.id) ^ digest(&sweep.id))));
+        plans
     }
 }
 
