@@ -215,6 +215,28 @@ fn the_timeline_has_threads_streams_marks_and_gaps() {
 }
 
 #[test]
+fn the_timeline_keeps_the_ends_of_stream_names_and_locations() {
+    let dir = with_report();
+    let streams = ["default stream of thread 4000001", "default stream in context 0x100000000000010"];
+    dir.edit("app.json", "long.json", |report| {
+        let call = |number: u64, stream: &str| {
+            json!({"number": number, "began_us": number, "pid": 4_000_000 + number, "thread": 71, "stream": stream,
+                "call": "cuMemcpy", "location": "földer/".repeat(20) + "app.c:1234", "error": "CUDA_ERROR_UNKNOWN"})
+        };
+        report["calls_seen"] = json!(2);
+        report["findings"][0]["call_number"] = json!(1);
+        report["timeline"] = json!([call(1, streams[0]), call(2, streams[1])]);
+    });
+    dir.run("report long.json --html long.html").exits(1);
+    let page = dir.read("long.html");
+    for stream in streams {
+        assert!(page.contains(&format!("{stream}<title>")), "{stream}");
+    }
+    assert_eq!(page.matches("/app.c:1234</tspan> <tspan class=\"refused\">").count(), 2);
+    assert!(page.contains("not at its repeats"));
+}
+
+#[test]
 fn a_known_defect_is_a_warning_that_can_be_suppressed_by_the_name_that_it_shows() {
     let dir = Trace::hitting_a_defect().exiting(0).saved();
     let outcome = dir.run("watch --from app.trace --json -").exits(0).says("known driver defect").says("1 warning");

@@ -15,16 +15,16 @@ use crate::watch::{Severity, TimelineCall, WatchReport};
 
 /// The most columns for threads, and for streams. Any further ones share the last column.
 const MAX_COLUMNS: usize = 12;
-/// The most characters of a column's name that fit above it.
-const MAX_HEADING_CHARS: usize = 32;
+/// The most characters of a column's name. It fits a process's ID with the default stream of a context.
+const MAX_HEADING_CHARS: usize = 56;
+const MAX_LOCATION_CHARS: usize = 80;
+/// The room in a row for a rule's name, and for the signs between the row's parts.
+const RULE_CHARS: usize = 32;
 
 // These are in pixels.
 const ROW_HEIGHT: usize = 18;
 const COLUMN_WIDTH: usize = 22;
 const HEADING_HEIGHT_PER_CHAR: usize = 5;
-/// The right edges of a call's number and of its time.
-const NUMBER_END: usize = 84;
-const TIME_END: usize = 190;
 const CHAR_WIDTH: usize = 8;
 
 pub fn tone_of(severity: Severity) -> Tone {
@@ -56,6 +56,16 @@ struct Columns {
     left: usize,
 }
 
+/// Where the parts of a row lie, from left to right.
+struct Layout {
+    /// The right edge of a call's number.
+    number_end: usize,
+    /// The right edge of its time.
+    time_end: usize,
+    threads: Columns,
+    streams: Columns,
+}
+
 impl Columns {
     fn new(names: impl Iterator<Item = String>, left: usize) -> Columns {
         let mut names = names.unique().collect_vec();
@@ -81,7 +91,7 @@ impl Columns {
                 @let x = self.x_of(name);
                 line.column x1=(x) x2=(x) y1=(top) y2=(bottom) {}
                 text transform=(format!("translate({x} {}) rotate(-40)", top - 4)) {
-                    (name.chars().take(MAX_HEADING_CHARS).collect::<String>())
+                    (clipped_in_middle(name, MAX_HEADING_CHARS))
                     title { (name) }
                 }
             }
@@ -118,24 +128,28 @@ impl<'a> Timeline<'a> {
         if calls.is_empty() {
             return html! {};
         }
-        let threads = Columns::new(calls.iter().map(|call| self.thread_name(call)), TIME_END + COLUMN_WIDTH);
-        let stream_names = calls.iter().filter_map(|call| self.stream_name(call));
-        let streams = Columns::new(stream_names, threads.right() + COLUMN_WIDTH / 2);
+        let layout = self.layout();
+        let Layout { threads, streams, .. } = &layout;
         let longest_name = threads.names.iter().chain(&streams.names).map(|name| name.chars().count()).max();
-        let top = ROW_HEIGHT + longest_name.unwrap_or(0).min(MAX_HEADING_CHARS) * HEADING_HEIGHT_PER_CHAR;
+        let longest_heading = longest_name.unwrap_or(0).min(MAX_HEADING_CHARS);
+        let top = ROW_HEIGHT + longest_heading * HEADING_HEIGHT_PER_CHAR;
         let longest_text = calls.iter().map(|call| text_length(call)).max().unwrap_or(0);
+        let width = streams.right() + longest_text.max(longest_heading) * CHAR_WIDTH;
         let rows = self.rows();
         let height = top + rows.len() * ROW_HEIGHT;
         html! {
-            p.aside { "Calls are in the order in which they returned. ● is a call's thread, and ■ is its stream." }
+            p.aside {
+                "Calls are in the order in which they returned. ● is a call's thread, and ■ is its stream."
+                @if !self.marks.is_empty() { " A finding is marked at its first call, and not at its repeats." }
+            }
             .scroll {
-                svg.timeline width=(streams.right() + longest_text * CHAR_WIDTH) height=(height) aria-label="The program's calls" {
+                svg.timeline width=(width) height=(height) aria-label="The program's calls" {
                     (threads.draw(top, height))
                     (streams.draw(top, height))
                     @for (index, row) in rows.iter().enumerate() {
                         g transform=(format!("translate(0 {})", top + index * ROW_HEIGHT + ROW_HEIGHT / 2)) {
                             @match row {
-                                Row::Call(call) => (self.draw_call(call, &threads, &streams)),
+                                Row::Call(call) => (self.draw_call(call, &layout)),
                                 Row::Gap(count) => g.gap {
                                     (band())
                                     text x=(streams.right()) { "⋯ " (counted(*count, "call")) " not shown" }
@@ -147,6 +161,18 @@ impl<'a> Timeline<'a> {
             }
             (omission_note(self.calls.omitted, "calls of the timeline"))
         }
+    }
+
+    fn layout(&self) -> Layout {
+        let calls = &self.calls.items;
+        let longest_number = calls.iter().map(|call| with_commas(call.number).len()).max().unwrap_or(0);
+        let longest_time = calls.iter().map(|call| start_time(call).len()).max().unwrap_or(0);
+        let number_end = (longest_number + 1) * CHAR_WIDTH;
+        let time_end = number_end + (longest_time + 1) * CHAR_WIDTH;
+        let threads = Columns::new(calls.iter().map(|call| self.thread_name(call)), time_end + COLUMN_WIDTH);
+        let stream_names = calls.iter().filter_map(|call| self.stream_name(call));
+        let streams = Columns::new(stream_names, threads.right() + COLUMN_WIDTH / 2);
+        Layout { number_end, time_end, threads, streams }
     }
 
     fn rows(&self) -> Vec<Row<'a>> {
@@ -162,15 +188,16 @@ impl<'a> Timeline<'a> {
         rows
     }
 
-    fn draw_call(&self, call: &TimelineCall, threads: &Columns, streams: &Columns) -> Markup {
+    fn draw_call(&self, call: &TimelineCall, layout: &Layout) -> Markup {
+        let Layout { number_end, time_end, threads, streams } = layout;
         let mark = self.marks.get(&call.number);
         let thread_x = threads.x_of(&self.thread_name(call));
         let stream_x = self.stream_name(call).map(|name| streams.x_of(&name));
         html! {
             g id=[self.id_of(call.number)] class=[mark.map(|(tone, _)| format!("marked {}", tone.class()))] {
                 @if mark.is_some() { (band()) }
-                text.number x=(NUMBER_END) { (with_commas(call.number)) }
-                text.number x=(TIME_END) { (format!("{:.6} s", call.began_us as f64 / 1e6)) }
+                text.number x=(number_end) { (with_commas(call.number)) }
+                text.number x=(time_end) { (start_time(call)) }
                 @if let Some(x) = stream_x {
                     line.link x1=(thread_x) x2=(x) {}
                     rect.dot x=(x - 4) y="-4" width="8" height="8" {}
@@ -179,8 +206,9 @@ impl<'a> Timeline<'a> {
                 text x=(streams.right()) {
                     @if let Some((tone, rule)) = mark { tspan.rule { (tone.sign()) " " (clipped(rule)) ": " } }
                     (clipped(&call.call))
+                    // The location comes before the error, whose long name would push it out of view.
+                    " " tspan.place { (short_location(call)) }
                     @if let Some(error) = &call.error { " " tspan.refused { "→ " (clipped(error)) } }
-                    " " tspan.place { (clipped(without_folders(&call.location))) }
                 }
             }
         }
@@ -202,8 +230,29 @@ impl<'a> Timeline<'a> {
 
 /// The characters that a call's row needs, with room for a rule's name.
 fn text_length(call: &TimelineCall) -> usize {
-    let parts = [&call.call, call.error.as_deref().unwrap_or_default(), without_folders(&call.location)];
-    MAX_HEADING_CHARS + parts.iter().map(|part| clipped(part).chars().count()).sum::<usize>()
+    let parts = [clipped(&call.call), short_location(call), clipped(call.error.as_deref().unwrap_or_default())];
+    RULE_CHARS + parts.iter().map(|part| part.chars().count()).sum::<usize>()
+}
+
+fn start_time(call: &TimelineCall) -> String {
+    format!("{:.6} s", call.began_us as f64 / 1e6)
+}
+
+fn short_location(call: &TimelineCall) -> String {
+    clipped_in_middle(without_folders(&call.location), MAX_LOCATION_CHARS)
+}
+
+/// Shortens a text to `limit` characters. It keeps the end, which has the line's number or the stream's handle.
+fn clipped_in_middle(text: &str, limit: usize) -> String {
+    let length = text.chars().count();
+    if length <= limit {
+        return text.to_owned();
+    }
+    let start_length = limit / 3;
+    let end_length = limit - start_length - 1;
+    let start: String = text.chars().take(start_length).collect();
+    let end: String = text.chars().skip(length - end_length).collect();
+    format!("{start}…{end}")
 }
 
 /// The background of a whole row.
