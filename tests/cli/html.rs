@@ -154,7 +154,7 @@ fn a_passing_run_shows_its_cells_pairs_speeds_and_machine() {
     let page = Folder::new().run(&format!("{PEERS} {TIMED} --node-name gpu-17"), 0);
     assert_eq!(page.verdict(), ["pass", "PASS"]);
     assert_has(page.top(), &["SIMULATOR", "gpu-17", "a chosen part of the matrix only"]);
-    assert_has(page.section("matrix"), &["all/small/peers: ", "gpu1/large/bandwidth: "]);
+    assert_has(page.section("matrix"), &["all/small/peers: ", "gpu1/large/bandwidth: ", "as --cell takes them"]);
     assert_eq!(page.section("peer-pairs").matches("✓ ok").count(), 2);
     assert_has(page.section("bandwidth"), &["<svg", "On the device", "Host link, pinned", "come from a table"]);
     assert_has(page.section("machine"), &["0000:20:00.0", "class=\"unknown\""]);
@@ -170,9 +170,18 @@ fn a_failure_has_its_picture_evidence_and_replay() {
     let mut report = folder.json("run.json");
     let replay = format!("<code>{}</code>", report["failures"][0]["replay"].as_str().unwrap());
     assert_has(page.section("failures"), &["rows-swapped", "<path class=\"partly\"", "200 of 3,700 elements", &replay]);
+    assert_has(page.section("failures"), &["<pre><span>path=", "\n</span><span>wrong  200 of"]);
 
     report["failures"][0]["damage"] = Value::Null;
     assert_has(folder.edited(&report).section("failures"), &["No picture", &replay]);
+}
+
+#[test]
+fn a_health_check_is_called_one_and_offers_no_cells_to_select() {
+    let page = Folder::new().page("check --backend sim --sim-gpus 1 --deadline 5m --node-name gpu-17", 0);
+    assert_has(page.top(), &["copycheck check on gpu-17"]);
+    assert_has(page.section("matrix"), &["/check/"]);
+    assert!(!page.section("matrix").contains("--cell"));
 }
 
 #[test]

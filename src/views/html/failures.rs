@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::iter::once;
 
 use itertools::Itertools;
 use maud::{Markup, html};
@@ -166,7 +167,11 @@ fn failure_card(located: &LocatedFailure) -> Markup {
                 }
                 ", " (failure.step) ", in " (failure.group)
             }
-            .evidence { (damage::picture(failure)) pre { (failure.case) @for line in &evidence { "\n" (line) } } }
+            .evidence {
+                (damage::picture(failure))
+                // Each line is an element, so that the style sheet can indent the part of it that wraps.
+                pre { @for line in once(&failure.case).chain(&evidence) { span { (line) "\n" } } }
+            }
             (command("Replay", &failure.replay))
         }
     }

@@ -143,6 +143,8 @@ pub fn heat_map(tiles: Vec<Tile>) -> Markup {
         return html! { p { (Tone::Doubt.badge("No case was run")) } };
     }
     let has_changes = tiles.iter().any(|tile| tile.change.is_some());
+    // The groups of a health check, of a workload and of named cases are not cells of the matrix.
+    let has_matrix_cells = tiles.iter().filter_map(Tile::cell_name).any(|name| SIZES.contains(&name.size));
     let shown = limit_to(tiles, MAX_TILES, |tile| tile.tone() != Tone::Pass || tile.change.is_some());
     html! {
         .map {
@@ -159,7 +161,7 @@ pub fn heat_map(tiles: Vec<Tile>) -> Markup {
             span.badge.fail data-heat=(HEAT_HIGH) { "✕ half or more" }
             (Tone::Waived.badge("waived")) (Tone::Doubt.badge("not run")) (Tone::Plain.badge("skipped"))
             @if has_changes { span.badge.plain.changed { "Δ changed" } }
-            span { "Cells are PLACEMENT/SIZE/KIND, as --cell takes them." }
+            @if has_matrix_cells { span { "Cells are PLACEMENT/SIZE/KIND, as --cell takes them." } }
         }
     }
 }

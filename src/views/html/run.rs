@@ -14,8 +14,9 @@ use crate::report::Report;
 
 pub fn page(report: &Report) -> Page {
     let totals = &report.totals;
+    let command = if report.selection.is_check { "check" } else { "run" };
     Page {
-        subject: format!("run on {}", report.node),
+        subject: format!("{command} on {}", report.node),
         banner: Banner { tone: Tone::of_run(report), text: report.verdict_words() },
         explanation: report.explanation_sentence().map(str::to_owned),
         headline: report.headline(),
