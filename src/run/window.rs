@@ -14,6 +14,7 @@ use crate::machine::{Facts, Gpu};
 use crate::plan::{Plan, PlanInputs, lower};
 use crate::sequence::PreparedSequence;
 use crate::text::digest;
+use crate::verify::pattern::mix;
 use crate::verify::{Origin, Role};
 
 /// Besides the first case of each window, the host checks the bytes of one case in this many.
@@ -50,7 +51,7 @@ impl Window {
         let digest = digest(id);
         // A load is too large to be a sample, so the case after it counts as the first.
         let is_first = index <= usize::from(self.cases[0].case.load);
-        let is_sampled = is_first || (digest >> 32).is_multiple_of(HOST_SAMPLE_INTERVAL);
+        let is_sampled = is_first || is_host_sample(digest);
         let host_check_limit = if is_sampled { HOST_SAMPLE_BYTES.min(self.max_sample_bytes) } else { 0 };
         let inputs = PlanInputs::new(case, digest, facts, lane, self.seed, self.attempt, retry);
         lower(case, &PlanInputs { host_check_limit, ..inputs })
@@ -72,6 +73,12 @@ impl Window {
         }
         LaneWork::Plans((0..self.cases.len()).map(|index| self.plan(facts, lane, index, 0)).collect())
     }
+}
+
+/// Whether the host checks the case whose ID has this digest.
+fn is_host_sample(digest: u64) -> bool {
+    // IDs that differ only at their end share most bits of their digests. Unmixed, such cases would be chosen in runs.
+    mix(digest).is_multiple_of(HOST_SAMPLE_INTERVAL)
 }
 
 /// What the cases of one window may take in all.
@@ -199,4 +206,18 @@ pub(super) fn must_run_alone(case: &Case) -> bool {
         || case.timed > 0
         || case.peer != Peer::None
         || case.is_long_loop()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn samples_are_spread_evenly_over_cases_that_differ_only_in_their_salt() {
+        let is_sample = |salt: &u64| is_host_sample(digest(&format!("extent=128x128,gpus=0,salt={salt}")));
+        for first_salt in (0..20_000).step_by(1000) {
+            let samples = (first_salt..first_salt + 1000).filter(is_sample).count();
+            assert!((35..=90).contains(&samples), "{samples} of the 1,000 cases from salt {first_salt}");
+        }
+    }
 }
