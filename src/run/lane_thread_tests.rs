@@ -161,9 +161,12 @@ impl Caller {
         free
     }
 
-    /// Opens the case's contexts, runs it under the script, and closes them.
     fn run(&self, id: &str, script: Script) -> Result<LaneResult, LaneAbort> {
-        let case: Case = id.parse().unwrap();
+        self.run_window(vec![id.parse().unwrap()], script).map(|mut results| results.remove(0))
+    }
+
+    /// Opens the cases' contexts, runs them together under the script, and closes the contexts.
+    fn run_window(&self, cases: Vec<Case>, script: Script) -> Result<Vec<LaneResult>, LaneAbort> {
         let config = LaneConfig {
             driver: self.driver.clone(),
             status_table: Arc::new([(); 3].map(|()| LaneStatus::default())),
@@ -174,11 +177,11 @@ impl Caller {
         let spawn = |(status_slot, id)| {
             OpeningLane::start(config.clone(), id, status_slot).and_then(OpeningLane::wait).unwrap()
         };
-        let threads: Vec<LaneThread> = (1..).zip(case.contexts()).map(spawn).collect();
+        let threads: Vec<LaneThread> = (1..).zip(cases[0].contexts()).map(spawn).collect();
         let assignment = Arc::new(Assignment {
             plans: None,
             window: Arc::new(Window {
-                cases: vec![case.into()],
+                cases: cases.into_iter().map(Into::into).collect(),
                 seed: 1,
                 attempt: 0,
                 max_sample_bytes: u64::MAX,
@@ -192,17 +195,15 @@ impl Caller {
         let (sender, replies) = channel();
         threads[0].run(&assignment, 0, &sender);
         let results = replies.recv().unwrap().results;
-        let result = results.map(|mut results| results.remove(0));
         // A release that fails leaks its resource. Nothing else may.
-        let has_failed_release = matches!(
-            &result,
-            Ok(LaneResult { case_status: CaseStatus::Failed(failure), .. }) if failure.step_kind == StepKind::CleanUp
-        );
+        let has_failed_release = results.iter().flatten().any(|result| {
+            matches!(&result.case_status, CaseStatus::Failed(failure) if failure.step_kind == StepKind::CleanUp)
+        });
         assert_eq!(
             LaneThread::close_in_rounds(threads.into_iter().map(|thread| vec![thread]).collect(), []).is_err(),
             has_failed_release
         );
-        result
+        results
     }
 }
 
@@ -303,5 +304,30 @@ fn an_array_past_a_limit_may_be_refused_with_any_error_that_is_not_sticky(#[case
             assert_eq!(result.observations[0].behaviour, format!("refused with {status}"));
         }
         Err(_) => assert!(status.is_sticky()),
+    }
+}
+
+/// No injected fault strikes a table. Here each launch of one in turn does nothing, and returns the status.
+#[rstest]
+fn a_table_that_never_runs_fails_its_cases(#[values(Status::SUCCESS, Status::UNKNOWN)] status: Status) {
+    let cases: Vec<Case> = (0..24).map(|salt| format!("extent=8x8,gpus=0,salt={salt}").parse().unwrap()).collect();
+    for lost_table in 1.. {
+        let tables = Arc::new(AtomicU64::new(0));
+        let seen = tables.clone();
+        let script = Box::new(move |call: &Call| {
+            // Only a table's grid has several rows.
+            let is_table = matches!(call, Call::LaunchKernel { grid_y: 2.., .. });
+            (is_table && seen.fetch_add(1, SeqCst) + 1 == lost_table).then_some(status)
+        });
+        let results = Caller::new().run_window(cases.clone(), script).unwrap();
+        let has_failed = |result: &LaneResult| matches!(result.case_status, CaseStatus::Failed(_));
+        if tables.load(SeqCst) < lost_table {
+            assert!(lost_table > 4, "the window has only {tables:?} tables");
+            assert!(results.iter().all(|result| result.case_status == CaseStatus::Passed));
+            break;
+        }
+        assert!(results.iter().any(has_failed), "table {lost_table}");
+        // These two launch their own kernels.
+        assert_eq!([&results[0].case_status, &results[15].case_status], [&CaseStatus::Passed; 2], "table {lost_table}");
     }
 }
