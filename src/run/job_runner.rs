@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use super::batches::{BATCH, SHORT_BATCH, send_batches};
 use super::lane_thread::LaneError;
 use super::report_builder::{Reach, ReportBuilder};
-use super::select::{Globs, missing_gpus, nothing_selected, unknown_gpus, unused_by_named_cases, wrong_gpu_count};
+use super::select::{
+    Globs, missing_gpus, nothing_selected, unknown_gpus, unselected_sweep, unused_by_named_cases, wrong_gpu_count,
+};
 use super::shrink::Shrinker;
 use super::{Cutoff, Deadline, DriverInfo, Executor, Job, JobError, ListedCase, Outcome, Selection, Setup, Stopped};
 use crate::case::Case;
@@ -80,6 +82,7 @@ pub fn drive(job: &Job, executor: &mut dyn Executor, hooks: &Hooks) -> Result<Re
         Ok(driver) => {
             let selection = Selection::new(job, globs, &driver.facts)?;
             notes.extend(unused_by_named_cases(job, &selection, &driver.facts));
+            notes.extend(unselected_sweep(job, &selection));
             runner.run(&driver, &selection).map_err(|stopped| runner.explain(stopped, &selection))
         }
         Err(stopped) => Err(stopped),

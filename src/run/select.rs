@@ -155,6 +155,16 @@ pub fn unused_by_named_cases(job: &Job, selection: &Selection, facts: &Facts) ->
     Some(Problem::new(ProblemKind::NotReached, message))
 }
 
+/// A note if `--sweep` adds a sweep that `--cell` or `--filter` then leaves out.
+pub fn unselected_sweep(job: &Job, selection: &Selection) -> Option<Problem> {
+    let Source::Matrix { cells, filter } = &selection.source else { return None };
+    let mut sweeps = cells.iter().filter(|cell| cell.name.ends_with("/sweep")).flat_map(Cell::cases);
+    let is_selected = |sweep: Case| filter.as_ref().is_none_or(|globs| globs.is_match(sweep.to_string()));
+    let message = "no memory was swept, as --cell or --filter leaves out what --sweep adds; \
+                   --cell '*/sweep' and --filter 'sweep=*' select it";
+    (job.sweep && !sweeps.any(is_selected)).then(|| Problem::new(ProblemKind::NotReached, message))
+}
+
 impl Selection {
     /// It leaves out the GPUs that the machine lacks, and the named cases that need them; see [`unknown_gpus`].
     pub fn new(job: &Job, globs: Globs, facts: &Facts) -> Result<Selection, JobError> {

@@ -24,6 +24,16 @@ fn only_the_full_level_and_a_request_have_the_sweep(#[case] options: &str, #[cas
     assert_eq!(outcome.stdout.lines().any(|cell| cell == "all/huge/sweep"), is_listed, "{outcome}");
 }
 
+#[rstest]
+#[case("--cell all/small/reported", true)]
+#[case("--cell all/small/reported --cell */sweep --filter path=*", true)]
+#[case("--cell */sweep --filter sweep=*", false)]
+fn a_requested_sweep_that_the_selection_leaves_out_gets_a_note(#[case] selection: &str, #[case] has_note: bool) {
+    let outcome = sim(&format!("run --sweep --max-memory 4MiB {selection}")).exits(0);
+    assert_eq!(outcome.stdout.contains("Note: no memory was swept"), has_note, "{outcome}");
+    assert_eq!(outcome.stdout.contains("the sweep verified"), !has_note, "{outcome}");
+}
+
 #[test]
 fn it_holds_nine_tenths_of_the_free_memory_which_the_lanes_of_a_gpu_divide() {
     let outcome = on("gpus=1,memory=256MiB,free=140MiB", "run --cell */sweep --lanes 2 --window 1 --json -");

@@ -35,6 +35,7 @@ pub const CHECKS: &[Check] = checks![
     lanes_shape_the_cells,
     cells_of_some_of_the_selected_gpus_pass,
     a_case_or_a_duration_adds_a_test_and_leaves_the_cells,
+    the_sweep_runs_in_its_own_cell_and_no_other_misses_it,
     a_name_that_matches_nothing_fails,
     each_injected_fault_fails_a_cell,
     a_waived_failure_does_not_fail_its_cell,
@@ -246,6 +247,12 @@ fn a_case_or_a_duration_adds_a_test_and_leaves_the_cells() {
     for name in ["cuda::soak", "cuda::gpu0::small::reported"] {
         env.run(name).exits(0).says("PASS  ").never_says("PASS  1 passed");
     }
+}
+
+fn the_sweep_runs_in_its_own_cell_and_no_other_misses_it() {
+    let env = Environment::with_standin("gpus=1").with("COPYCHECK_MAX_MEMORY", "4MiB").with("COPYCHECK_SWEEP", 1);
+    env.run("cuda::gpu0::huge::sweep").exits(0).says("the sweep verified");
+    env.run("cuda::gpu0::small::reported").exits(0).never_says("no memory was swept");
 }
 
 fn a_name_that_matches_nothing_fails() {

@@ -120,7 +120,8 @@ fn run_cases(machine: Machine, command: &mut Command) -> Result<Value, TestError
 
 fn run_cell(machine: Machine, cell: &str) -> Result<(), TestError> {
     let mut command = machine.command("run --json -");
-    command.arg(format!("--cell={}", globset::escape(cell)));
+    // The sweep's own cell implies `--sweep`, and with any other it would only bring a note that nothing was swept.
+    command.arg(format!("--cell={}", globset::escape(cell))).env_remove("COPYCHECK_SWEEP");
     let report = run_cases(machine, &mut command)?;
     match report["groups"].as_array().map(Vec::as_slice) {
         Some([only]) if only["name"] == cell => Ok(()),
