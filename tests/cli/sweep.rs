@@ -74,8 +74,11 @@ fn memory_that_goes_meanwhile_fails_no_gpu(#[case] free: &str, #[case] words: &s
 /// A second try could take the memory that the other lane has freed, and the two would claim more than there is.
 #[test]
 fn lanes_that_share_a_gpu_do_not_try_again_with_less() {
-    let outcome = on("gpus=1,free=44MiB", "run --case sweep=95,pressure=0,lanes=2 --json -");
-    could_not_test(outcome, &["could not allocate its memory"]);
+    let line = "run --case sweep=95,pressure=0,lanes=2 --json -";
+    could_not_test(on("gpus=1,free=12MiB", line), &["could not allocate its memory"]);
+    // Here there is room for the blocks of one lane. The lanes race for it, and either or neither may get it.
+    let report = on("gpus=1,free=44MiB", line).exits(3).json();
+    assert!(report["gpus"][0]["sweep"].is_null() || swept_mib(&report, 0) < 21.0, "{report}");
 }
 
 #[test]
