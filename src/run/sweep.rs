@@ -104,7 +104,9 @@ impl LaneSweep<'_> {
             // SAFETY: the plans are lowered from valid cases, and the caller vouches for the contexts.
             let results = unsafe { lane.run(&tasks, contexts, participant) }.map_err(as_error_of_sweep)?;
             let has_failed = results.iter().any(|result| matches!(result.case_status, CaseStatus::Failed(_)));
-            if !has_failed && results.iter().any(|result| result.ran_out_of_memory) {
+            // The lane's own arenas can take all that the sweep leaves. So the last try needs only the sweep's blocks.
+            let must_fit = if retry + 1 == tries.len() { &results[..1] } else { &results[..] };
+            if !has_failed && must_fit.iter().any(|result| result.ran_out_of_memory) {
                 continue;
             }
             let swept = Swept { gpu: gpu.ordinal.0, bytes: Sweep::held_bytes(bytes), cases: 0 };
@@ -196,8 +198,9 @@ fn combine(mut results: Vec<LaneResult>, pressure: &[ListedCase], mut swept: Swe
         let mut status = result.case_status;
         match &mut status {
             CaseStatus::Passed => swept.cases += 1,
-            // What the driver declines is left out of the count, and is no reason to skip the sweep.
+            // What the driver declines, or has no room for, is left out of the count, and the sweep stands without it.
             CaseStatus::Skipped(_) => continue,
+            CaseStatus::NotRun(_) if result.ran_out_of_memory => continue,
             CaseStatus::NotRun(_) => {}
             CaseStatus::Failed(failure) => {
                 // The number of a leg would be read as one of the sweep's.

@@ -81,6 +81,15 @@ fn lanes_that_share_a_gpu_do_not_try_again_with_less() {
     assert!(report["gpus"][0]["sweep"].is_null() || swept_mib(&report, 0) < 21.0, "{report}");
 }
 
+/// What the sweep leaves to each lane is less than the arenas that the ordinary cases need.
+#[test]
+fn ordinary_cases_that_find_no_room_are_left_out_where_lanes_share_a_gpu() {
+    let report = on("gpus=1,memory=256MiB,free=140MiB", "run --cell */sweep --lanes 2 --json -").exits(0).json();
+    assert!(swept_mib(&report, 0) >= 120.0, "{report}");
+    let cases = report["gpus"][0]["sweep"]["cases_under_pressure"].as_u64().unwrap();
+    assert!(cases < 120, "{cases}");
+}
+
 #[test]
 fn an_exported_sweep_always_has_something_to_check() {
     sim("export --case sweep=90,hold-mib=1,lanes=4,gpus=0").exits(0).says("cuMemcpy2DAsync");
