@@ -318,7 +318,7 @@ pub struct GpuResult {
     /// By how many its passed array copies outnumber the waived ones, in the direction where that is least.
     #[serde(default)]
     pub(crate) array_margin: u64,
-    /// The memory that a sweep verified on it. It is missing if there was none, or that found wrong bytes.
+    /// The memory that a sweep verified on it. It leaves out the part of any lane that found wrong bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) sweep: Option<super::SweepResult>,
     /// The cases that used it, by how they ended on it.
