@@ -4,6 +4,7 @@
 //! before and after it. A soak uses this to favour programs that reach states which it has not yet seen.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::mem::{Discriminant, discriminant};
 
 use super::{Data, GraphUpdate, Memory, Op, Program, Region, StreamKind, Work, World};
@@ -13,6 +14,9 @@ use crate::case::{Addressing, Api, Backing, Case, Kind, Peer, Sequence, Via};
 const CANDIDATES: u64 = 3;
 /// What the numbers of those programs differ by. It is odd and large, so that no two sequences share a candidate.
 const CANDIDATE_STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;
+/// No state is added once this many are known. The pairs around a wait keep giving new states for hours, and a soak
+/// must not grow for as long as it runs. This many digests take 9 MiB.
+const MAX_STATES: usize = 900_000;
 
 /// A memory without its size and its format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,9 +69,9 @@ enum State {
     },
 }
 
-/// The states that some programs have reached.
+/// The digests of the states that some programs have reached.
 #[derive(Default)]
-pub struct Coverage(HashSet<State>);
+pub struct Coverage(HashSet<u64>);
 
 impl Coverage {
     pub fn state_count(&self) -> usize {
@@ -77,7 +81,7 @@ impl Coverage {
     /// Adds the states of a case, if it is a sequence.
     pub fn add(&mut self, case: &Case) {
         if let Some(sequence) = &case.sequence {
-            self.0.extend(states_of(sequence, case));
+            self.remember(states_of(sequence, case));
         }
     }
 
@@ -87,23 +91,33 @@ impl Coverage {
         let candidates = (0..CANDIDATES).map(|index| {
             let number = sequence.number.wrapping_add(index.wrapping_mul(CANDIDATE_STRIDE));
             let candidate = Sequence { number, ..sequence.clone() };
-            let new_states: HashSet<State> = &states_of(&candidate, &case) - &self.0;
+            let new_states = &states_of(&candidate, &case) - &self.0;
             (candidate, new_states)
         });
         let (best, new_states) = candidates.max_by_key(|(_, states)| states.len()).expect("there are candidates");
-        self.0.extend(new_states);
+        self.remember(new_states);
         case.sequence = Some(best);
         case
     }
+
+    /// Adds all the states of one program, or none. A part would depend on the order of the set, and then a seed would
+    /// not repeat its soak.
+    fn remember(&mut self, states: HashSet<u64>) {
+        if self.0.len() < MAX_STATES {
+            self.0.extend(states);
+        }
+    }
 }
 
-fn states_of(sequence: &Sequence, case: &Case) -> HashSet<State> {
+/// Gives the digest of each state that the sequence reaches.
+fn states_of(sequence: &Sequence, case: &Case) -> HashSet<u64> {
     let program = Program::of(&sequence.in_context(case.context), if case.peer == Peer::None { 1 } else { 2 });
     let mut walk = Walk::default();
     for step in &program.steps {
         walk.follow(step.thread, &step.op, &program.world);
     }
-    walk.states
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    walk.states.iter().map(|state| hasher.hash_one(state)).collect()
 }
 
 /// Follows a program, and remembers the latest work behind each thing that can be waited for.
@@ -197,5 +211,20 @@ mod tests {
             plain.state_count()
         );
         assert_eq!(recounted.state_count(), favoured.state_count());
+    }
+
+    #[test]
+    fn the_last_program_below_the_limit_counts_whole_and_later_ones_add_nothing() {
+        let case = |number| Case::of_sequence(Sequence { number, ..Sequence::default() });
+        let mut alone = Coverage::default();
+        alone.add(&case(0));
+        let mut coverage = Coverage((1..MAX_STATES as u64).collect());
+        coverage.add(&case(0));
+        let count = MAX_STATES - 1 + alone.state_count();
+        assert_eq!(coverage.state_count(), count);
+
+        coverage.add(&case(1));
+        coverage.favour_new_states(case(2));
+        assert_eq!(coverage.state_count(), count);
     }
 }
