@@ -1,7 +1,7 @@
 //! Tests of which entry points of the driver a run uses, judged by the calls that reach the stand-in library.
 //!
 //! The test that reads `cuda.h` is ignored unless asked for, as it needs `cc` and the header of CUDA 13.0 in
-//! `CUDA_INCLUDE`. `scripts/test` finds one and runs it.
+//! `CUDA_INCLUDE`. `scripts/test-programs` finds one and runs it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;

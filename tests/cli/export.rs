@@ -1,7 +1,7 @@
 //! Tests of `copycheck export`. Its C programs are compiled and run against the stand-in driver library.
 //!
 //! The tests that compile are ignored unless asked for, as they need `cc` and the `cuda.h` in `CUDA_INCLUDE`.
-//! `scripts/test` finds one and runs them.
+//! `scripts/test-programs` finds one and runs them.
 
 mod sequences;
 

@@ -2,7 +2,7 @@
 //!
 //! The programs are in `tests/watch/standin/`. Comments in them mark the lines that must be reported, which `marks`
 //! reads. `program` compiles and watches them. The tests that compile exported programs need `cuda.h`, so they
-//! are ignored unless asked for, as `scripts/test` does.
+//! are ignored unless asked for, as `scripts/test-programs` does.
 
 mod exported;
 mod findings;
